@@ -1,0 +1,17 @@
+//! Chinese named-entity recognition on Burn.
+
+pub mod corpus;
+pub mod device;
+mod error;
+pub mod mechanics;
+pub mod model;
+pub mod score;
+pub mod serve;
+pub mod store;
+pub mod stream;
+pub mod tagger;
+pub mod text;
+pub mod train;
+
+pub use corpus::{Document, Span};
+pub use error::{Error, ErrorKind, Result};
