@@ -10,6 +10,7 @@ pub mod serve;
 pub mod store;
 pub mod stream;
 pub mod tagger;
+pub mod terminal;
 pub mod text;
 pub mod train;
 
