@@ -1,0 +1,69 @@
+//! The command line. Each command has a file: parse, call the library, print.
+
+mod args;
+mod completions;
+mod logger;
+
+use std::{
+    fmt::Display,
+    io::{self, Write},
+    process::ExitCode,
+};
+
+use clap::{Parser, Subcommand};
+use hanspan::{ErrorKind, Result};
+
+/// Chinese named-entity recognition: train, score, run and serve
+#[derive(Parser)]
+#[command(name = "hanspan", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    /// Print only warnings and errors on standard error
+    #[arg(long, short, global = true, display_order = 900)]
+    quiet: bool,
+}
+
+#[derive(Subcommand)]
+#[allow(clippy::large_enum_variant, reason = "there is one value in a process")]
+enum Command {
+    Completions(completions::Args),
+}
+
+impl Command {
+    fn run(self) -> Result<()> {
+        match self {
+            Self::Completions(args) => completions::run(args),
+        }
+    }
+}
+
+/// Runs the command that the process was given. Exits 0, 1 for a failure, or 2 for wrong usage.
+pub fn main() -> ExitCode {
+    let cli = Cli::parse();
+    logger::install(cli.quiet);
+    match cli.command.run() {
+        Ok(()) => ExitCode::SUCCESS,
+        // The reader has all it wants, as with `| head`.
+        Err(error) if error.kind() == ErrorKind::Io(io::ErrorKind::BrokenPipe) => ExitCode::SUCCESS,
+        Err(error) => {
+            log::error!("{error}");
+            ExitCode::from(if error.kind() == ErrorKind::Usage { 2 } else { 1 })
+        }
+    }
+}
+
+/// Writes a result and a line break to standard output. Unlike `println!`, it survives a closed pipe.
+fn print(result: impl Display) -> Result<()> {
+    Ok(writeln!(io::stdout().lock(), "{result}")?)
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    #[test]
+    fn no_two_options_clash() {
+        super::Cli::command().debug_assert();
+    }
+}

@@ -1,0 +1,4 @@
+//! Tests through the binary and the public API. They share one executable, since linking is slow.
+
+mod binary;
+mod command_line;
