@@ -1,0 +1,102 @@
+//! How a character is written: its radicals (MMIEE-BERT) and its Five-Stroke code (MFE-NER).
+
+use std::sync::LazyLock;
+
+use rustc_hash::FxHashMap;
+
+/// How many values [`radicals`] takes, counting 0.
+pub const RADICALS: usize = 3166;
+
+/// The length of a [`glyph`] vector: the Wubi keys `a` to `y`.
+pub const GLYPH_SIZE: usize = 25;
+
+/// What the table knows of one character.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Shape {
+    /// The head and tail radicals.
+    parts: [Option<char>; 2],
+    radicals: [u32; 2],
+    wubi: &'static str,
+}
+
+static SHAPES: LazyLock<FxHashMap<char, Shape>> = LazyLock::new(|| {
+    let table = include_str!("../../datasets/characters.tsv");
+    let mut ids = FxHashMap::default();
+    let mut id = |radical| {
+        let next = ids.len() as u32 + 1;
+        *ids.entry(radical).or_insert(next)
+    };
+    let rows = table.lines().filter_map(|line| {
+        let mut fields = line.split('\t');
+        let mut next = || fields.next()?.chars().next();
+        let (character, parts) = (next()?, [next(), next()]);
+        Some((
+            character,
+            Shape {
+                parts,
+                radicals: parts.map(|part| part.map_or(0, &mut id)),
+                wubi: fields.next()?,
+            },
+        ))
+    });
+    rows.collect()
+});
+
+impl Shape {
+    pub(super) fn of(c: char) -> Self {
+        SHAPES.get(&c).copied().unwrap_or_default()
+    }
+
+    fn glyph(&self) -> [f32; GLYPH_SIZE] {
+        let mut keys = [0.0; GLYPH_SIZE];
+        self.wubi.bytes().for_each(|key| keys[usize::from(key - b'a')] += 1.0);
+        keys
+    }
+}
+
+/// The ids of a character's head and tail radicals; 0 where it has none. They are part of the saved-model format.
+pub fn radicals(c: char) -> [u32; 2] {
+    Shape::of(c).radicals
+}
+
+/// The sum of the one-hot vectors of a character's Wubi code; zeros where it has none.
+pub fn glyph(c: char) -> [f32; GLYPH_SIZE] {
+    Shape::of(c).glyph()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn radicals_are_the_first_and_last_components() {
+        assert_eq!(Shape::of('度').parts, [Some('广'), Some('又')]);
+        assert_eq!(radicals('速')[0], radicals('运')[0]);
+        assert_eq!(radicals('动')[1], radicals('加')[0]);
+        assert_eq!(radicals('马')[0], radicals('妈')[1]);
+        assert_eq!(['m', '，', '😀'].map(radicals), [[0, 0]; 3]);
+    }
+
+    #[test]
+    fn radical_ids_are_those_of_saved_models() {
+        let ids = ('\0'..=char::MAX).filter(|c| SHAPES.contains_key(c)).flat_map(radicals);
+        let (largest, digest) = ids.fold((0, 0u64), |(largest, digest), id| {
+            (id.max(largest), digest.wrapping_mul(1_000_003).wrapping_add(id.into()))
+        });
+        assert_eq!((largest as usize + 1, digest), (RADICALS, 14_896_131_981_590_430_135));
+    }
+
+    #[test]
+    fn characters_with_a_common_component_are_near_in_glyph() {
+        let distance =
+            |a, b| glyph(a).iter().zip(glyph(b)).map(|(a, b)| (a - b).powi(2)).sum::<f32>();
+        assert!(distance('浦', '傅') < distance('浦', '桥'));
+    }
+
+    #[test]
+    fn glyph_counts_the_keys_of_the_full_code() {
+        assert_eq!(glyph('人')[usize::from(b'w' - b'a')], 4.0);
+        assert_eq!(glyph('w'), [0.0; GLYPH_SIZE]);
+        assert!(('一'..='龥').all(|c| (1.0..=4.0).contains(&glyph(c).iter().sum::<f32>())));
+    }
+}
