@@ -2,6 +2,7 @@
 
 pub mod corpus;
 pub mod device;
+pub mod download;
 mod error;
 pub mod mechanics;
 pub mod model;

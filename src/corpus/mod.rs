@@ -1,5 +1,17 @@
 //! Documents and spans, and the files they are kept in.
 
+mod check;
+mod dataset;
 mod document;
+mod formats;
+mod lines;
+mod splits;
+mod tags;
 
+pub use check::{Findings, check};
+pub use dataset::Dataset;
 pub use document::{Document, Span};
+pub use formats::{Format, ReadOptions, Target, read, write, write_conll};
+pub use lines::{Encoding, Lines, read_text};
+pub use splits::{Splits, fingerprint, hold_out, labels, without_overlaps};
+pub use tags::{Scheme, TagSet};
