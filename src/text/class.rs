@@ -38,7 +38,7 @@ fn is_han(c: char) -> bool {
 }
 
 /// The compatibility form (`Ｍ` and `𝑀` give `M`), where that is a single character.
-fn plain_form(c: char) -> char {
+pub(super) fn plain_form(c: char) -> char {
     match c {
         c if c.is_ascii() || is_han(c) => c,
         // bert-base-chinese has none of these, common as they are.

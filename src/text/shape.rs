@@ -12,7 +12,7 @@ pub const GLYPH_SIZE: usize = 25;
 
 /// What the table knows of one character.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Shape {
+struct Shape {
     /// The head and tail radicals.
     parts: [Option<char>; 2],
     radicals: [u32; 2],
@@ -43,7 +43,7 @@ static SHAPES: LazyLock<FxHashMap<char, Shape>> = LazyLock::new(|| {
 });
 
 impl Shape {
-    pub(super) fn of(c: char) -> Self {
+    fn of(c: char) -> Self {
         SHAPES.get(&c).copied().unwrap_or_default()
     }
 
@@ -52,6 +52,14 @@ impl Shape {
         self.wubi.bytes().for_each(|key| keys[usize::from(key - b'a')] += 1.0);
         keys
     }
+}
+
+/// Whether one character is a component of the other or they have one in common, and their codes differ by a key at most.
+pub(super) fn look_alike(a: char, b: char) -> bool {
+    let (first, second) = (Shape::of(a), Shape::of(b));
+    let mut components = first.parts.into_iter().flatten().chain([a]);
+    components.any(|part| part == b || second.parts.contains(&Some(part)))
+        && first.glyph().iter().zip(second.glyph()).map(|(a, b)| (a - b).abs()).sum::<f32>() <= 2.0
 }
 
 /// The ids of a character's head and tail radicals; 0 where it has none. They are part of the saved-model format.

@@ -26,10 +26,10 @@ const INITIALS: [(&str, &str, bool); 23] = [
 /// A reading in pinyin's spelling, taken apart.
 #[derive(Clone, Copy)]
 pub(super) struct Syllable {
-    pub initial: &'static str,
-    pub rhyme: &'static str,
+    initial: &'static str,
+    rhyme: &'static str,
     /// From 0 to 3; the neutral tone is `None`.
-    pub tone: Option<usize>,
+    tone: Option<usize>,
 }
 
 impl Syllable {
@@ -44,6 +44,31 @@ impl Syllable {
             .find(|initial| letters.starts_with(initial))
             .unwrap_or("");
         Some(Self { initial, rhyme: &letters[initial.len()..], tone })
+    }
+
+    /// How readily one is typed for the other, from 0 to 1. Pinyin keyboards ignore tones, and many speakers
+    /// merge z with zh, n with l, or -n with -ng.
+    pub(super) fn likeness(&self, other: &Self) -> f32 {
+        let merged_initial = |syllable: &Self| match syllable.initial {
+            "zh" | "ch" | "sh" => &syllable.initial[..1],
+            "n" | "r" => "l",
+            "f" => "h",
+            initial => initial,
+        };
+        let merged_rhyme = |syllable: &Self| syllable.rhyme.trim_end_matches('g');
+        match (self.initial == other.initial, self.rhyme == other.rhyme) {
+            (true, true) if self.tone == other.tone => 1.0,
+            (true, true) => 0.5,
+            (true, false) if merged_rhyme(self) == merged_rhyme(other) => 0.15,
+            (false, true) if merged_initial(self) == merged_initial(other) => 0.15,
+            (false, true) if self.consonants().0 == other.consonants().0 => 0.05,
+            _ => 0.0,
+        }
+    }
+
+    /// The initial's IPA letters, and whether it is aspirated.
+    fn consonants(&self) -> (&'static str, bool) {
+        INITIALS.iter().find(|row| row.0 == self.initial).map_or(("", false), |row| (row.1, row.2))
     }
 
     /// The final as it is spoken, without pinyin's abbreviations: `y` is ü.
@@ -77,8 +102,7 @@ impl Syllable {
 pub fn sound(c: char) -> [f32; SOUND_SIZE] {
     let mut vector = [0.0; SOUND_SIZE];
     let Some(syllable) = Syllable::of(c) else { return vector };
-    let (_, consonants, aspirated) =
-        INITIALS.into_iter().find(|row| row.0 == syllable.initial).unwrap_or_default();
+    let (consonants, aspirated) = syllable.consonants();
     let place = |alphabet: &str, letter| alphabet.chars().position(|known| known == letter);
     // The r of "er" is the one consonant that can follow a vowel.
     let consonants = consonants.chars().chain((syllable.rhyme == "er").then_some('ʐ'));
