@@ -42,9 +42,11 @@ fn fetch_through(
     destination: &Path,
     sha256: Option<&str>,
 ) -> Result<()> {
+    #[allow(deprecated, reason = "ring lacks post-quantum key exchange; the files are public")]
+    let provider = Arc::new(rustls::crypto::ring::default_provider());
     let tls = TlsConfig::builder()
         .root_certs(RootCerts::PlatformVerifier)
-        .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()))
+        .unversioned_rustls_crypto_provider(provider)
         .build();
     let agent: Agent = Agent::config_builder()
         .tls_config(tls)

@@ -2,6 +2,7 @@
 
 mod args;
 mod completions;
+mod data;
 mod logger;
 
 use std::{
@@ -27,12 +28,14 @@ struct Cli {
 #[derive(Subcommand)]
 #[allow(clippy::large_enum_variant, reason = "there is one value in a process")]
 enum Command {
+    Data(data::Args),
     Completions(completions::Args),
 }
 
 impl Command {
     fn run(self) -> Result<()> {
         match self {
+            Self::Data(args) => data::run(args),
             Self::Completions(args) => completions::run(args),
         }
     }

@@ -169,20 +169,18 @@ impl fmt::Display for Findings {
         let labels = self.labels.iter().map(|(label, counts)| (label.as_str(), counts));
         let width =
             counts.clone().chain(labels.clone()).map(|row| row.0.width()).max().unwrap_or(0);
-        let mut row = |name: &str, cells: [String; 3]| {
-            write!(f, "{name}{}", " ".repeat(width.saturating_sub(name.width())))?;
-            let mut shown = cells.iter().zip(self.present).filter(|(_, present)| *present);
-            shown.try_for_each(|(cell, _)| write!(f, " {cell:>9}"))?;
-            writeln!(f)
+        let row = |name: &str, cells: [String; 3]| {
+            let shown = cells.iter().zip(self.present).filter(|(_, present)| *present);
+            let cells: String = shown.map(|(cell, _)| format!(" {cell:>9}")).collect();
+            format!("{name}{}{cells}", " ".repeat(width - name.width()))
         };
-        row("", NAMES.map(String::from))?;
-        for (name, counts) in counts {
-            row(name, counts.map(|count| count.to_string()))?;
-        }
-        row("label", NAMES.map(String::from))?;
-        for (label, counts) in labels {
-            row(label, counts.map(|count| count.to_string()))?;
-        }
-        Ok(())
+        let heading = |name| row(name, NAMES.map(String::from));
+        let numbers =
+            |(name, counts): (&str, &[usize; 3])| row(name, counts.map(|n| n.to_string()));
+        let mut lines = vec![heading("")];
+        lines.extend(counts.map(numbers));
+        lines.extend([String::new(), heading("label")]);
+        lines.extend(labels.map(numbers));
+        f.write_str(&lines.join("\n"))
     }
 }

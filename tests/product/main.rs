@@ -2,3 +2,4 @@
 
 mod binary;
 mod command_line;
+mod data;

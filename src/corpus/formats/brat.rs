@@ -46,7 +46,7 @@ pub(super) fn read(path: &Path, encoding: Encoding) -> Result<Vec<Document>> {
     Ok(reading.documents)
 }
 
-fn parse(mut text: String, annotations: &str, reading: &mut Reading) -> Result<()> {
+pub(super) fn parse(mut text: String, annotations: &str, reading: &mut Reading) -> Result<()> {
     let (mut mentions, mut lines) = (Vec::new(), Vec::new());
     for (number, line) in numbered_lines(annotations) {
         // Relations, events, attributes, normalisations and notes have other first letters.
@@ -65,8 +65,9 @@ fn parse(mut text: String, annotations: &str, reading: &mut Reading) -> Result<(
         lines.resize(mentions.len(), number);
     }
     // The text may have gained its carriage returns after it was labelled.
-    if text.contains("\r\n") && Ruler::new(&text).resolve(&mentions).is_err() {
-        text = text.replace("\r\n", "\n");
+    let fits = |text: &str| Ruler::new(text).resolve(&mentions).is_ok();
+    if text.contains("\r\n") && !fits(&text) {
+        text = Some(text.replace("\r\n", "\n")).filter(|text| fits(text)).unwrap_or(text);
     }
     let ruler = Ruler::new(&text);
     let (spans, recounted) = ruler.resolve(&mentions).map_err(|error| {

@@ -94,10 +94,9 @@ fn is_break(line: &str) -> bool {
 
 /// Splits at tabs if there are any, so that tokens and labels may hold spaces, or else at spaces.
 fn split_columns<'a>(line: &'a str, columns: &mut Vec<&'a str>) {
+    let space_before_tab = line.starts_with(" \t");
     let line = line.trim_matches([' ', '\t']);
-    // A lone tag, whose token was white space, may have a space in its label.
-    let is_lone_tag = || matches!(parse_tag(line), Some(Some(_))) && !line.ends_with(" O");
-    let separator = if line.contains('\t') || is_lone_tag() { '\t' } else { ' ' };
+    let separator = if space_before_tab || line.contains('\t') { '\t' } else { ' ' };
     columns.clear();
     columns.extend(line.split(separator).map(|c| c.trim_matches(' ')).filter(|c| !c.is_empty()));
 }

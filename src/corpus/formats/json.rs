@@ -98,7 +98,7 @@ fn span_list(value: &Value) -> Option<&[Value]> {
 fn recognise(record: &Value) -> Format {
     let has_tags = |value| strings(value)?.into_iter().find_map(tagged::parse_tag);
     let has_spans = |value| span_list(value)?.first();
-    if record["data"].is_object() {
+    if record["data"].is_object() || record.get("annotation_id").is_some() {
         Format::LabelStudio
     } else if record["label"].is_object() {
         Format::Cluener
@@ -234,10 +234,16 @@ fn label_studio<'a>(
     line: usize,
     reading: &mut Reading,
 ) -> Result<Option<Vec<Mention<'a>>>> {
+    let mut mentions = Vec::new();
     if !task["data"].is_object() {
-        // The JSON-MIN export: flat, and without `label` where a text has no entities.
-        let unlabelled = field(task, SPANS, Some).is_none();
-        return if unlabelled { Ok(Some(Vec::new())) } else { listed(task, SPANS).map(Some) };
+        // The JSON-MIN export is flat, and names the list of spans after the project's control.
+        let fields = task.as_object().into_iter().flat_map(|fields| fields.values());
+        for span in fields.filter_map(Value::as_array).flatten() {
+            if span.get("labels").is_some() {
+                push_mentions(span, &mut mentions)?;
+            }
+        }
+        return Ok(Some(mentions));
     }
     let all = field(task, &["annotations", "completions"], Value::as_array);
     let finished: Vec<_> =
@@ -248,7 +254,6 @@ fn label_studio<'a>(
     let Some(chosen) = finished.iter().copied().max_by_key(|a| a["ground_truth"] == true) else {
         return Ok(None);
     };
-    let mut mentions = Vec::new();
     for result in chosen["result"].as_array().ok_or_else(|| missing("result"))? {
         // Relations, choices and comments are results too.
         if result["value"].get("labels").is_some() {

@@ -2,9 +2,13 @@
 
 mod brat;
 mod conll;
+#[cfg(test)]
+mod fuzz;
 mod json;
 mod offsets;
 mod tagged;
+#[cfg(test)]
+mod tests;
 mod write;
 
 use std::{collections::BTreeMap, path::Path};
@@ -43,20 +47,6 @@ pub enum Format {
     Tokens,
     /// brat's .txt and .ann files: one pair, or a folder of them
     Brat,
-}
-
-impl std::str::FromStr for Format {
-    type Err = Error;
-
-    fn from_str(name: &str) -> Result<Self> {
-        use clap::ValueEnum;
-        <Self as ValueEnum>::from_str(name, true).map_err(|_| {
-            let known = Self::value_variants().iter().filter_map(Self::to_possible_value);
-            let names: Vec<_> = known.map(|value| value.get_name().to_owned()).collect();
-            Error::usage(format!("unknown format {name:?}"))
-                .with_help(format!("use one of {}", names.join(", ")))
-        })
-    }
 }
 
 /// How to read a corpus file.

@@ -39,6 +39,18 @@ pub enum Target {
 }
 
 impl Target {
+    /// The usual end of such a file's name.
+    pub fn extension(self) -> &'static str {
+        match self {
+            Self::Jsonl | Self::Tokens | Self::Cluener => "jsonl",
+            Self::Bio => "bio",
+            Self::Bmes => "bmes",
+            Self::Bioes => "bioes",
+            Self::Bilou => "bilou",
+            Self::LabelStudio => "json",
+        }
+    }
+
     /// The scheme of a format that gives each character one tag, and so holds no overlaps.
     fn scheme(self) -> Option<Scheme> {
         match self {
