@@ -3,6 +3,7 @@
 use std::{collections::BTreeMap, fmt};
 
 use rustc_hash::FxHashMap;
+use unicode_normalization::UnicodeNormalization;
 use unicode_width::UnicodeWidthStr;
 
 use super::{Document, Splits, formats::quote, splits::overlapping};
@@ -143,8 +144,10 @@ fn label_warnings(labels: &BTreeMap<&str, [usize; 3]>) -> Vec<String> {
         } else if train < RARE {
             rare.push(format!("{label} ({train})"));
         }
-        if let Some(other) = spellings.insert(label.to_lowercase(), label) {
-            warnings.push(format!("labels {other} and {label} differ only in case; are they one?"));
+        let letters: String = label.nfkc().filter(|c| c.is_alphanumeric()).collect();
+        if let Some(other) = spellings.insert(letters.to_lowercase(), label) {
+            warnings
+                .push(format!("labels {other} and {label} are spelt almost alike; are they one?"));
         }
     }
     if !rare.is_empty() {

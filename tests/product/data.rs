@@ -86,7 +86,7 @@ fn check_counts_and_names_each_fault() {
             "train:11: ill-formed tags: an entity has no end tag",
             "label GPE is not in train",
             "PER (3), per (1)",
-            "PER and per differ only in case",
+            "PER and per are spelt almost alike",
             "train has spans that start or end with white space (1, first in document 4",
             "train has repeated texts with other labels (1, first in document 2",
             "dev has texts that an earlier split also has (1, first in document 1",

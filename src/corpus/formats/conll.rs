@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::{
     Format, Reading, numbered_lines, quote,
-    tagged::{Sentence, parse_tag},
+    tagged::{Sentence, parse_tag, unknown_tag},
 };
 use crate::{Error, Result};
 
@@ -50,40 +50,60 @@ impl Layout {
         );
         Self { columns, token, tag, positions }
     }
-}
 
-pub(super) fn parse(text: &str, format: Option<Format>, reading: &mut Reading) -> Result<()> {
-    let layout = Layout::of(text, format);
-    let (mut sentence, mut columns) = (Sentence::default(), Vec::new());
-    for (number, line) in numbered_lines(text) {
-        if is_break(line) {
-            sentence.finish(reading)?;
-            continue;
-        }
-        split_columns(line, &mut columns);
-        if columns.len() + 1 == layout.columns {
-            if layout.token == 1 && line.split('\t').count() == layout.columns {
+    /// The token and the tag of a line; `columns` is working space.
+    fn pick<'a>(&self, line: &'a str, columns: &mut Vec<&'a str>) -> Result<(&'a str, &'a str)> {
+        split_columns(line, columns);
+        if columns.len() + 1 == self.columns {
+            if self.token == 1 && line.split('\t').count() == self.columns {
                 columns.insert(1, " ");
             } else if line.starts_with([' ', '\t']) {
                 columns.insert(0, if line.starts_with("\t\t") { "\t" } else { " " });
             }
         }
-        if columns.len() != layout.columns || line.contains('\r') {
-            return Err(misshapen(line, columns.len(), layout.columns).at_line(number));
+        if columns.len() != self.columns || line.contains('\r') {
+            return Err(misshapen(line, columns.len(), self.columns));
         }
-        let mut token = columns[layout.token];
-        if layout.positions && token != " " {
+        let mut token = columns[self.token];
+        if self.positions && token != " " {
             token = without_position(token).ok_or_else(|| {
                 Error::input(format!("token {} has no position after it", quote(token)))
                     .with_help("if digits are part of this file's tokens, pass --from conll")
-                    .at_line(number)
             })?;
         }
+        Ok((token, columns[self.tag]))
+    }
+}
+
+pub(super) fn parse(text: &str, format: Option<Format>, reading: &mut Reading) -> Result<()> {
+    let layout = Layout::of(text, format);
+    let (mut sentence, mut columns) = (Sentence::default(), Vec::new());
+    let mut is_first = true;
+    for (number, line) in numbered_lines(text) {
+        if is_break(line) {
+            sentence.finish(reading)?;
+            continue;
+        }
+        let (token, tag) = match layout.pick(line, &mut columns) {
+            Ok((_, tag)) if is_first && parse_tag(tag).is_none() => Err(unknown_tag(tag)),
+            other => other,
+        }
+        .map_err(|error| if is_first { maybe_not_conll(error) } else { error }.at_line(number))?;
+        is_first = false;
         let mut buffer = [0; 4];
         let token = unescape(token).map_or(token, |character| character.encode_utf8(&mut buffer));
-        sentence.push(token, columns[layout.tag], number, reading)?;
+        sentence.push(token, tag, number, reading)?;
     }
     sentence.finish(reading)
+}
+
+/// CoNLL is what a file is taken for when nothing else fits, so its first line may be anything.
+fn maybe_not_conll(error: Error) -> Error {
+    let advice = error.help().map_or(String::new(), |help| format!("{help}; "));
+    error.with_help(format!(
+        "{advice}if this first line is a title, header or comment, remove it; if the file is not \
+         CoNLL, pass --from"
+    ))
 }
 
 fn is_break(line: &str) -> bool {
@@ -98,7 +118,17 @@ fn split_columns<'a>(line: &'a str, columns: &mut Vec<&'a str>) {
     let line = line.trim_matches([' ', '\t']);
     let separator = if space_before_tab || line.contains('\t') { '\t' } else { ' ' };
     columns.clear();
-    columns.extend(line.split(separator).map(|c| c.trim_matches(' ')).filter(|c| !c.is_empty()));
+    let cells = line.split(separator).map(|cell| cell.trim_matches(' '));
+    columns.extend(cells.filter(|cell| !cell.is_empty()).map(unquote));
+}
+
+/// Spreadsheets save a comma as `","` and a quotation mark as `""""`, even between tabs.
+fn unquote(cell: &str) -> &str {
+    match cell.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
+        None | Some("") => cell,
+        Some(r#""""#) => "\"",
+        Some(inner) => inner,
+    }
 }
 
 fn misshapen(line: &str, found: usize, expected: usize) -> Error {
@@ -111,9 +141,7 @@ fn misshapen(line: &str, found: usize, expected: usize) -> Error {
             .with_help("if the file is UTF-16, pass --encoding utf-16le or utf-16be");
     }
     Error::input(format!("expected {expected} columns, found {found} in {}", quote(line)))
-        .with_help(
-            "a CoNLL line is a token, a space or tab, and a tag; for another format, pass --from",
-        )
+        .with_help("a CoNLL line is a token, a space or tab (not a comma), and a tag")
 }
 
 /// `京` of `京1`. The first character is never the position, even if it is a digit.

@@ -89,6 +89,12 @@ fn tokens_that_look_like_other_things_stay_tokens() {
 }
 
 #[test]
+fn a_spreadsheets_quotes_are_not_text() {
+    let read = documents("\",\"\tO\n\"\"\"\"\tO\n\"\tO\n\"京\"\t\"S-LOC\"\n\t\n");
+    assert_eq!(read, [document(",\"\"京", &[(3, 4, "LOC")])]);
+}
+
+#[test]
 fn a_stray_continuation_opens_an_entity() {
     let read = documents("a I-A\nb I-B\nc E-B\nd M-B\ne O\nf E-A\n");
     assert_eq!(read, [document("abcdef", &[(0, 1, "A"), (1, 3, "B"), (3, 4, "B"), (5, 6, "A")])]);
@@ -139,6 +145,7 @@ fn a_fault_is_refused_with_its_line_and_cause() {
         assert_refused(&after_one(record), &["f:2:", cause]);
     }
     assert_refused("好 O\n张 B_PER\n", &["f:2:", "\"B_PER\"", "hyphen"]);
+    assert_refused("token\ttag\n好\tO\n", &["f:1:", "header"]);
     assert_refused("好 O\n张\n", &["f:2:", "expected 2 columns, found 1"]);
     assert_refused("好 O\nNew York B-LOC\n", &["f:2:", "found 3"]);
     assert_refused("好 O\r的 O\r", &["f:1:", "carriage return"]);
