@@ -9,11 +9,12 @@ use std::{
 use hanspan::{
     Document, Error, Result,
     corpus::{self, Dataset, Splits, Target},
+    text::{Amount, Substitution},
 };
 
 use super::{args::ReadArgs, print};
 
-/// Check, convert, split, corrupt and fetch labelled data
+/// Check, convert, split, misspell and fetch labelled data
 #[derive(clap::Args)]
 pub struct Args {
     #[command(subcommand)]
@@ -25,6 +26,7 @@ enum Command {
     Check(Check),
     Convert(Convert),
     Split(Split),
+    Substitute(Substitute),
     Fetch(Fetch),
 }
 
@@ -33,6 +35,7 @@ pub fn run(args: Args) -> Result<()> {
         Command::Check(command) => command.run(),
         Command::Convert(command) => command.run(),
         Command::Split(command) => command.run(),
+        Command::Substitute(command) => command.run(),
         Command::Fetch(command) => command.run(),
     }
 }
@@ -178,6 +181,44 @@ impl Split {
         fs::create_dir_all(&self.out).map_err(Error::io(&self.out))?;
         create_all(&files)?;
         print(summary.join("\n"))
+    }
+}
+
+/// Misspell entities with look-alike and sound-alike characters, to test a model's robustness
+#[derive(clap::Args)]
+struct Substitute {
+    #[command(flatten)]
+    rewrite: Rewrite,
+    /// The chance that each character of an entity is swapped [default: one in each entity]
+    #[arg(long, value_name = "FRACTION", value_parser = fraction)]
+    rate: Option<f64>,
+    /// Draw from real errors: the correct character, the written one and a count on each line
+    #[arg(long, value_name = "FILE")]
+    table: Option<PathBuf>,
+    /// The same seed gives the same swaps
+    #[arg(long, value_name = "N", default_value_t = 1)]
+    seed: u64,
+    /// A new file to write [default: standard output]
+    #[arg(long, value_name = "FILE")]
+    output: Option<PathBuf>,
+}
+
+impl Substitute {
+    fn run(self) -> Result<()> {
+        let substitution = match &self.table {
+            Some(path) => Substitution::from_table(path, self.rewrite.read.options().encoding)?,
+            None => Substitution::from_features(),
+        };
+        let amount = self.rate.map_or(Amount::OnePerEntity, Amount::Rate);
+        let (mut documents, mut swapped) = (self.rewrite.documents()?, 0);
+        for (index, document) in (0..).zip(&mut documents) {
+            let misspelt = substitution.apply(document, amount, self.seed.rotate_left(32) ^ index);
+            let pairs = document.text.chars().zip(misspelt.text.chars());
+            swapped += pairs.filter(|(before, after)| before != after).count();
+            *document = misspelt;
+        }
+        log::info!("characters swapped: {swapped}");
+        self.rewrite.write(&documents, self.output.as_deref())
     }
 }
 

@@ -131,6 +131,18 @@ fn split_is_seeded_loses_nothing_and_overwrites_nothing() {
 }
 
 #[test]
+fn substitute_swaps_characters_of_entities_and_keeps_the_spans() {
+    let folder = Folder::new();
+    folder.write("a", CONLL).write("errors", "张\t章\t2\n来\t莱\t5\n");
+    let swapped = folder.run(&["data", "substitute", "a", "--table", "errors"]);
+    assert_eq!(swapped.says(0, &["swapped: 1"]).stdout, JSONL.replace('张', "章"));
+    assert_eq!(
+        folder.run(&["data", "substitute", "a", "--table", "errors", "--rate", "0"]).ok(),
+        JSONL
+    );
+}
+
+#[test]
 fn fetch_shows_the_terms_and_refuses_a_mirrors_wrong_file() {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let mirror = format!("http://{}", listener.local_addr().unwrap());
