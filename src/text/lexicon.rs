@@ -13,6 +13,8 @@ use crate::{
 };
 
 const MECHANICS_TERMS: &str = include_str!("../../datasets/mechanics-terms.txt");
+const LIST_FORMAT: &str =
+    "save the list as UTF-8, with one word of two or more characters on each line";
 
 /// Where a lexicon's words come from.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -76,7 +78,8 @@ impl Lexicon {
         let mut words = BTreeSet::new();
         if let Some(path) = &sources.file {
             for line in Lines::open(path, Encoding::default())? {
-                words.extend(line?.1.split_whitespace().next().map(folded));
+                let (_, line) = line.map_err(|error| error.with_help(LIST_FORMAT))?;
+                words.extend(line.split_whitespace().next().map(folded));
             }
         } else {
             let jieba = Jieba::new();
@@ -99,7 +102,7 @@ impl Lexicon {
             Some(path) if lexicon.is_empty() => {
                 Err(Error::input("no word of this list occurs in the training texts")
                     .in_file(path)
-                    .with_help("put one word of two or more characters on each line"))
+                    .with_help(LIST_FORMAT))
             }
             _ => Ok(lexicon),
         }
@@ -181,7 +184,7 @@ mod tests {
             .collect()
     }
 
-    fn from_list(list: &str, text: &str) -> Result<Lexicon> {
+    fn from_list(list: impl AsRef<[u8]>, text: &str) -> Result<Lexicon> {
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, list).unwrap();
         Lexicon::build([text], &LexiconSources { file: Some(file.path().into()) })
@@ -220,6 +223,12 @@ mod tests {
     #[test]
     fn a_list_that_never_matches_is_refused() {
         assert!(from_list("北京,上海\n", "北京").unwrap_err().message().contains("no word"));
+    }
+
+    #[test]
+    fn a_gbk_list_is_refused_with_advice_that_works() {
+        let error = from_list(encoding_rs::GBK.encode("北京\n").0, "北京").unwrap_err();
+        assert_eq!(error.help(), Some(LIST_FORMAT));
     }
 
     #[test]

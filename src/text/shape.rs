@@ -54,7 +54,7 @@ impl Shape {
     }
 }
 
-/// Whether one character is a component of the other or they have one in common, and their codes differ by a key at most.
+/// Whether the two share a component, or one is part of the other, and their codes differ by a key at most.
 pub(super) fn look_alike(a: char, b: char) -> bool {
     let (first, second) = (Shape::of(a), Shape::of(b));
     let mut components = first.parts.into_iter().flatten().chain([a]);

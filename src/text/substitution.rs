@@ -140,8 +140,8 @@ static COMMON: LazyLock<Vec<(char, Syllable, f32)>> = LazyLock::new(|| {
     let codes = (0xb0..=0xd7u8).flat_map(|row| (0xa1..=0xfeu8).map(move |cell| [row, cell]));
     let bytes: Vec<u8> = codes.take(3755).flatten().collect();
     let jieba = Jieba::new();
-    // The root keeps 的 and its like from taking every draw.
-    let weight = |c: char| (jieba.suggest_freq(&c.to_string()) as f32).sqrt();
+    // The power keeps 的 and its like from taking every draw.
+    let weight = |c: char| (jieba.suggest_freq(&c.to_string()) as f32).powf(0.75);
     encoding_rs::GBK
         .decode(&bytes)
         .0

@@ -9,8 +9,7 @@ use crate::{
     corpus::{Encoding, Lines},
 };
 
-const FORMAT: &str =
-    "use word2vec's text format: on each line a word and its numbers, separated by spaces";
+const FORMAT: &str = "use word2vec's text format, unpacked and in UTF-8: on each line a word and its numbers, separated by spaces";
 
 /// Vectors of one width, by word.
 #[derive(Clone, Debug, Default)]
@@ -34,7 +33,7 @@ pub fn read_vectors(path: &Path, wanted: impl Fn(&str) -> bool) -> Result<Vector
     let (mut announced, mut rows) = (0, 0);
     let refuse = |message: String| Error::input(message).in_file(path).with_help(FORMAT);
     for line in Lines::open(path, Encoding::default())? {
-        let (number, line) = line?;
+        let (number, line) = line.map_err(|error| error.with_help(FORMAT))?;
         let line = line.trim_ascii_end();
         if line.is_empty() {
             continue;

@@ -114,7 +114,9 @@ impl Notation {
         if let Some(exponent) = parts.get(2) {
             value = value + self.times + &self.raise("10", exponent.as_str());
         }
-        let Some(written) = parts.get(3).map(|unit| unit.as_str().replace('^', "")) else {
+        let Some(written) =
+            parts.get(3).map(|unit| unit.as_str().replace('^', "").replace("/秒", "每秒"))
+        else {
             return Some(value);
         };
         let (_, unit, name) = UNITS
