@@ -1,0 +1,1 @@
+//! The operations' bodies for GPUs.
