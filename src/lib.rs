@@ -17,3 +17,4 @@ pub mod train;
 
 pub use corpus::{Document, Span};
 pub use error::{Error, ErrorKind, Result};
+pub use tagger::{Entity, Tagger, evaluate};

@@ -3,6 +3,7 @@
 mod args;
 mod completions;
 mod data;
+mod info;
 mod logger;
 
 use std::{
@@ -29,6 +30,7 @@ struct Cli {
 #[allow(clippy::large_enum_variant, reason = "there is one value in a process")]
 enum Command {
     Data(data::Args),
+    Info(info::Args),
     Completions(completions::Args),
 }
 
@@ -36,6 +38,7 @@ impl Command {
     fn run(self) -> Result<()> {
         match self {
             Self::Data(args) => data::run(args),
+            Self::Info(args) => info::run(args),
             Self::Completions(args) => completions::run(args),
         }
     }

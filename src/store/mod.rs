@@ -1,1 +1,20 @@
-//! store
+//! Where models come from and go to: BERT checkpoints, the hub, and the model folder.
+
+mod card;
+mod create;
+mod folder;
+mod hub;
+mod import;
+mod model;
+mod saved;
+mod tensors;
+
+pub use card::{Card, DataRecord, Epoch};
+pub(crate) use folder::Files;
+pub(crate) use model::Model;
+pub(crate) use saved::Saved;
+pub use saved::Summary;
+pub(crate) use tensors::{Float, TensorFile, write_tensors};
+
+#[cfg(test)]
+pub(crate) mod tests;

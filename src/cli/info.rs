@@ -1,0 +1,93 @@
+//! `hanspan info`
+
+use std::path::PathBuf;
+
+use hanspan::{
+    Error, Result, device,
+    model::{EncoderKind, FusionKind},
+    store::Summary,
+    terminal::printable,
+};
+
+use super::print;
+
+/// List the devices, or describe a trained model
+#[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("which"))]
+pub struct Args {
+    /// A trained model's folder
+    #[arg(value_name = "DIR", group = "which")]
+    folder: Option<PathBuf>,
+    /// The same, as the other commands take it
+    #[arg(long, value_name = "DIR", group = "which")]
+    model: Option<PathBuf>,
+    /// Print the model's settings and whole card as JSON
+    #[arg(long, requires = "which")]
+    json: bool,
+}
+
+pub fn run(args: Args) -> Result<()> {
+    let Some(folder) = args.folder.or(args.model) else {
+        print(format_args!("hanspan {}\n\ndevices:", env!("CARGO_PKG_VERSION")))?;
+        return device::describe_all()
+            .iter()
+            .try_for_each(|device| print(format_args!("  {device}")));
+    };
+    let summary = Summary::read(&folder)?;
+    if args.json {
+        return print(serde_json::to_string_pretty(&summary).map_err(Error::input)?);
+    }
+    for (name, value) in facts(&summary) {
+        print(format_args!("{:12} {}", printable(&name), printable(&value)))?;
+    }
+    let mut scores = summary.card.scores.iter();
+    scores.try_for_each(|(split, scores)| print(format_args!("\n{}:\n{scores}", printable(split))))
+}
+
+fn facts(summary: &Summary) -> Vec<(String, String)> {
+    let Summary { config, card, .. } = summary;
+    let backbone = match summary.bert_layers {
+        0 => format!("static vectors of {}", config.backbone.size),
+        layers => format!("BERT, {layers} layers of {}", config.backbone.checkpoint),
+    };
+    let features = &config.features;
+    let lexicon = format!("lexicon ({} words)", summary.words);
+    let features = [
+        (features.lexicon, lexicon.as_str()),
+        (features.radical, "radical"),
+        (features.glyph, "glyph"),
+        (features.phonetic, "phonetic"),
+        (features.class, "class"),
+    ];
+    let features: Vec<&str> =
+        features.into_iter().filter_map(|(on, name)| on.then_some(name)).collect();
+    let features = match (features.join(", "), config.fusion.kind) {
+        (names, _) if names.is_empty() => "none".into(),
+        (names, FusionKind::Adapter) => format!("{names}; through the adapter"),
+        (names, FusionKind::Concatenation) => format!("{names}; concatenated"),
+    };
+    let encoder = match config.encoder.kind {
+        EncoderKind::Bilstm => {
+            format!("BiLSTM, {} layers of {}", config.encoder.layers, config.encoder.size)
+        }
+        EncoderKind::None => "none".into(),
+    };
+    let always = [
+        ("labels", summary.labels.join(" ")),
+        ("backbone", backbone),
+        ("features", features),
+        ("encoder", encoder),
+        ("window", format!("{} characters", config.window)),
+        ("parameters", summary.parameters.to_string()),
+        ("made by", format!("hanspan {}, seed {}", card.version, card.seed)),
+        ("temperature", format!("{:.2}", card.temperature)),
+    ];
+    let epoch =
+        card.best_epoch.map(|best| ("best epoch", format!("{best} of {}", card.history.len())));
+    let int8 = card.int8_f1_loss.map(|loss| ("int8", format!("{:+.2} F1 on dev", -100.0 * loss)));
+    let data = (card.data.iter()).map(|(split, data)| {
+        (format!("{split} data"), format!("{} documents, SHA-256 {}", data.documents, data.sha256))
+    });
+    let named = always.into_iter().chain(epoch).chain(int8);
+    named.map(|(name, value)| (name.to_owned(), value)).chain(data).collect()
+}

@@ -1,0 +1,176 @@
+//! A new model, before any training.
+
+use std::{iter, sync::Arc};
+
+use burn::prelude::*;
+use hanspan_kernels::{Lookup, lookup};
+use rustc_hash::FxHashSet;
+
+use super::{
+    Card, Model,
+    hub::Repository,
+    import::Checkpoint,
+    model::{Design, check_labels},
+    tensors::host_values,
+};
+use crate::{
+    Document, Result,
+    corpus::{self, TagSet},
+    model::{BackboneKind, Featurizer, ModelConfig, Start, Wanted},
+    text::{Lexicon, LexiconSources, Vectors, Vocabulary, read_vectors},
+};
+
+impl Model {
+    /// A model for the labels and words of `train`. Its config holds the widths of any vectors that it started from.
+    pub fn create(
+        config: &ModelConfig,
+        train: &[Document],
+        seed: u64,
+        device: &Device,
+    ) -> Result<Self> {
+        config.validate()?;
+        let mut config = config.clone();
+        let (backbone, features) = (&mut config.backbone, &mut config.features);
+        let texts = || train.iter().map(|document| document.text.as_str());
+        let labels = corpus::labels(train);
+        check_labels(&labels)?;
+
+        let is_bert = backbone.kind == BackboneKind::Bert;
+        let from_bert = backbone.start == Start::Bert;
+        let words_from_bert = features.lexicon && features.word_start == Start::Bert;
+        let open = || Checkpoint::open(Repository::named(&backbone.checkpoint)?);
+        let checkpoint = (is_bert || from_bert || words_from_bert).then(open).transpose()?;
+        let weights = checkpoint
+            .as_ref()
+            .filter(|_| from_bert || words_from_bert)
+            .map(Checkpoint::weights)
+            .transpose()?;
+        let bert_table = weights.as_ref().map(|weights| weights.characters()).transpose()?;
+
+        let mut character_vectors = None;
+        let vocabulary = match (&backbone.start, &checkpoint) {
+            (_, Some(checkpoint)) if is_bert || from_bert => {
+                backbone.size = checkpoint.shape.hidden_size;
+                checkpoint.vocabulary.clone()
+            }
+            (Start::Vectors(path), _) => {
+                let vectors = character_vectors
+                    .insert(read_vectors(path, |word| word.parse::<char>().is_ok())?);
+                backbone.size = vectors.width;
+                Vocabulary::from_texts(texts().chain(vectors.rows.keys().map(String::as_str)))
+            }
+            _ => Vocabulary::from_texts(texts()),
+        };
+
+        let sources = LexiconSources { file: features.word_list.clone() };
+        let lexicon =
+            if features.lexicon { Lexicon::build(texts(), &sources)? } else { Lexicon::empty() };
+        let mut word_vectors = None;
+        if let (Start::Vectors(path), false) = (&features.word_start, lexicon.is_empty()) {
+            let known: FxHashSet<&str> = lexicon.words().iter().map(String::as_str).collect();
+            let vectors = word_vectors.insert(read_vectors(path, |word| known.contains(word))?);
+            log::info!(
+                "{} of the {} words have a vector in {}",
+                vectors.rows.len(),
+                known.len(),
+                path.display()
+            );
+            features.word_size = vectors.width;
+        }
+
+        config.validate()?;
+        let featurizer = Arc::new(Featurizer::new(
+            &config,
+            vocabulary,
+            lexicon,
+            TagSet::new(labels, config.scheme),
+        ));
+        let (vocabulary, words) = (&featurizer.vocabulary, featurizer.lexicon.words());
+        let bert_table = checkpoint.as_ref().zip(bert_table.as_deref());
+        let values = |wanted: &Wanted| {
+            if wanted.path == "characters" {
+                if let Some((_, table)) = bert_table.filter(|_| from_bert) {
+                    return Ok(table.to_vec());
+                } else if let Some(vectors) = &character_vectors {
+                    let specials = iter::repeat_n(
+                        String::new(),
+                        vocabulary.len() - vocabulary.characters().len(),
+                    );
+                    let names = specials.chain(vocabulary.characters().iter().map(char::to_string));
+                    return Ok(overlay(wanted.draw(seed), names, vectors));
+                }
+            } else if wanted.path.ends_with(".words.table") && !words.is_empty() {
+                if let Some((checkpoint, table)) = bert_table.filter(|_| words_from_bert) {
+                    return compose_words(words, &checkpoint.vocabulary, table, wanted, seed);
+                } else if let Some(vectors) = &word_vectors {
+                    return Ok(overlay(wanted.draw(seed), words.iter(), vectors));
+                }
+            }
+            let imported =
+                weights.as_ref().filter(|_| from_bert).and_then(|weights| weights.get(wanted));
+            imported.unwrap_or_else(|| Ok(wanted.draw(seed)))
+        };
+        let bert =
+            checkpoint.as_ref().filter(|_| is_bert).map(|checkpoint| checkpoint.shape.clone());
+        let design = Design {
+            config,
+            bert,
+            featurizer: featurizer.clone(),
+            card: Card { seed, ..Card::default() },
+        };
+        design.build(&|wanted| Ok(wanted.answer(values(wanted)?)), device, None)
+    }
+}
+
+/// Puts each name's vector in its row of a table of unit noise. Rows without one shrink to the vectors' scale.
+fn overlay(
+    mut table: Vec<f32>,
+    names: impl Iterator<Item = impl AsRef<str>>,
+    vectors: &Vectors,
+) -> Vec<f32> {
+    let found: Vec<_> = names.map(|name| vectors.get(name.as_ref())).collect();
+    let scale = root_mean_square(found.iter().flatten().copied().flatten());
+    for (row, vector) in table.chunks_mut(vectors.width).zip(found) {
+        match vector {
+            Some(vector) => row.copy_from_slice(vector),
+            None => row.iter_mut().for_each(|value| *value *= scale),
+        }
+    }
+    table
+}
+
+/// Each word as the sum of BERT's vectors for its characters. A random projection, which keeps angles, narrows it,
+/// and it is scaled like a row that starts at random.
+fn compose_words(
+    words: &[String],
+    vocabulary: &Vocabulary,
+    table: &[f32],
+    wanted: &Wanted,
+    seed: u64,
+) -> Result<Vec<f32>> {
+    let (hidden, size) = (table.len() / vocabulary.len(), wanted.shape[1]);
+    let matrix = |values: Vec<f32>, shape: [usize; 2]| {
+        Tensor::<2>::from_data(TensorData::new(values, shape), &Device::flex())
+    };
+    let table = matrix(table.to_vec(), [vocabulary.len(), hidden]);
+    let projection =
+        matrix(Wanted { shape: &[hidden, size], ..*wanted }.draw(seed), [hidden, size]);
+    let narrowed = (table.clone() - table.mean_dim(0)).matmul(projection);
+    let pairs =
+        (0..).zip(words).flat_map(|(row, word)| word.chars().map(move |c| (row, vocabulary.id(c))));
+    let mut values = host_values(lookup(
+        narrowed,
+        &Lookup::from_pairs(words.len(), &pairs.collect::<Vec<_>>()),
+    ))?;
+    for row in values.chunks_mut(size) {
+        let scale = root_mean_square(row.iter()).max(f32::EPSILON);
+        row.iter_mut().for_each(|value| *value /= scale);
+    }
+    Ok(values)
+}
+
+fn root_mean_square<'a>(values: impl Iterator<Item = &'a f32>) -> f32 {
+    let (sum, count) = values
+        .fold((0.0, 0_usize), |(sum, count), &value| (sum + f64::from(value).powi(2), count + 1));
+    (sum / count.max(1) as f64).sqrt() as f32
+}
