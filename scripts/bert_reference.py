@@ -1,8 +1,8 @@
 """Write a real BERT in both file formats, with the hidden states that transformers gives.
 
-    pip install torch transformers safetensors
-    python scripts/bert_reference.py DIR [HUB_NAME]
-    HANSPAN_BERT_REFERENCE=DIR cargo test --release --lib real_bert -- --ignored --nocapture
+pip install torch transformers safetensors
+python scripts/bert_reference.py DIR [HUB_NAME]
+HANSPAN_BERT_REFERENCE=DIR cargo test --release --lib real_bert -- --ignored --nocapture
 """
 
 import shutil

@@ -165,7 +165,9 @@ class Reference:
             # Our one bias is the sum of PyTorch's two, and has the gradient of either.
             biases = [lstm[f"bias_ih_{w}"] + lstm[f"bias_hh_{w}"] * (not gradient) for w in ways]
             tensors |= {
-                f"encoder.{layer}.input.weight": torch.cat([lstm[f"weight_ih_{w}"] for w in ways]).T,
+                f"encoder.{layer}.input.weight": torch.cat(
+                    [lstm[f"weight_ih_{w}"] for w in ways]
+                ).T,
                 f"encoder.{layer}.input.bias": torch.cat(biases),
                 f"encoder.{layer}.recurrent": torch.stack([lstm[f"weight_hh_{w}"].T for w in ways]),
             }
@@ -233,7 +235,7 @@ def main() -> None:
     torch.manual_seed(0)
     torch.set_default_dtype(torch.float64)
     config = BertConfig.from_dict(SHAPE | {"vocab_size": len(TOKENS)})
-    bert = BertModel(config, add_pooling_layer=False)  # type: ignore[no-untyped-call]
+    bert = BertModel(config, add_pooling_layer=False)
     bert.train(False)
     for name, tensor in bert.named_parameters():
         # Sixty-fourths, which f16 and bf16 hold exactly.

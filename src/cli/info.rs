@@ -29,15 +29,20 @@ pub struct Args {
 pub fn run(args: Args) -> Result<()> {
     let Some(folder) = args.folder.or(args.model) else {
         print(format_args!("hanspan {}\n\ndevices:", env!("CARGO_PKG_VERSION")))?;
-        return device::describe_all()
-            .iter()
-            .try_for_each(|device| print(format_args!("  {device}")));
+        device::describe_all().iter().try_for_each(|device| print(format_args!("  {device}")))?;
+        let Ok(built_in) = Summary::built_in() else { return Ok(()) };
+        print("\nthe built-in model:")?;
+        return describe(&built_in);
     };
     let summary = Summary::read(&folder)?;
     if args.json {
         return print(serde_json::to_string_pretty(&summary).map_err(Error::input)?);
     }
-    for (name, value) in facts(&summary) {
+    describe(&summary)
+}
+
+fn describe(summary: &Summary) -> Result<()> {
+    for (name, value) in facts(summary) {
         print(format_args!("{:12} {}", printable(&name), printable(&value)))?;
     }
     let mut scores = summary.card.scores.iter();

@@ -35,7 +35,8 @@ impl Words {
         })
     }
 
-    /// `ReLU(w_N' (R'R) W_A + b_N)`, where `w_N' R'R` is the sum of `(r . w_N) r` over a character's words.
+    /// `ReLU(w_N' (R'R) W_A + b_N)`, where `w_N' R'R` is the sum of `(r . w_N) r` over a
+    /// character's words.
     fn forward(&self, words: &WordInputs) -> Tensor<2> {
         let vectors = lookup(self.table.val(), &words.vectors); // [matches, word]
         let mut r = linear(

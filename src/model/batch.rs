@@ -32,7 +32,8 @@ impl Example {
     }
 }
 
-/// Texts laid end to end. Tokens are characters and, for BERT, a `[CLS]` and a `[SEP]` around each text.
+/// Texts laid end to end. Tokens are characters and, for BERT, a `[CLS]` and a `[SEP]` around each
+/// text.
 #[derive(Clone, Debug)]
 pub(crate) struct Batch {
     /// Each text's rows in the emissions.
@@ -157,7 +158,8 @@ impl Featurizer {
         examples: impl Iterator<Item = (&'a Example, u32)>,
     ) -> WordInputs {
         let by_place = self.features.word_positions;
-        // Each list starts with an entry that no row uses, so that no tensor is empty when no word matches.
+        // Each list starts with an entry that no row uses, so that no tensor is empty when no word
+        // matches.
         let (mut vectors, mut matches, mut places, mut covering) =
             (vec![0], vec![0], vec![0], Vec::new());
         for (example, first_row) in examples {

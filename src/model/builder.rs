@@ -1,4 +1,5 @@
-//! Hands modules their weights as they are built, so that a loaded model is never initialised first.
+//! Hands modules their weights as they are built, so that a loaded model is never initialised
+//! first.
 
 use std::{f32::consts::TAU, fmt};
 
@@ -37,7 +38,8 @@ pub(crate) struct Wanted<'a> {
 }
 
 impl Wanted<'_> {
-    /// Starting values. They depend on the seed and the path alone, so an ablation leaves the other modules' alone.
+    /// Starting values. They depend on the seed and the path alone, so an ablation leaves the other
+    /// modules' alone.
     pub fn draw(&self, seed: u64) -> Vec<f32> {
         let seed = self.path.bytes().fold(seed, |seed, byte| derive_seed(seed, byte.into()));
         let mut generator = Xoshiro256PlusPlus::seed_from_u64(seed);
@@ -80,7 +82,8 @@ impl<'a> Builder<'a> {
         Self { source, prefix: String::new(), device: device.clone().without_autodiff(), packing }
     }
 
-    /// The builder of a field. Names must be those of the fields, since saving takes its paths from them.
+    /// The builder of a field. Names must be those of the fields, since saving takes its paths from
+    /// them.
     pub(super) fn at(&self, name: impl fmt::Display) -> Self {
         Self { prefix: format!("{}{name}.", self.prefix), ..self.clone() }
     }

@@ -93,7 +93,8 @@ pub struct BackboneConfig {
     pub kind: BackboneKind,
     /// The BERT checkpoint: a Hugging Face name or a folder.
     pub checkpoint: String,
-    /// The starting weights. A BERT that starts at random takes only its size and vocabulary from the checkpoint.
+    /// The starting weights. A BERT that starts at random takes only its size and vocabulary from
+    /// the checkpoint.
     pub start: Start,
     /// Keeps only BERT's first layers.
     pub layers: Option<usize>,
@@ -135,7 +136,8 @@ pub struct FeatureConfig {
     pub class: bool,
     /// Tells each character whether it begins, is inside or ends a word, and the word's length.
     pub word_positions: bool,
-    /// A file with a word at the start of each line, in place of jieba's dictionary and the mechanics terms.
+    /// A file with a word at the start of each line, in place of jieba's dictionary and the
+    /// mechanics terms.
     pub word_list: Option<PathBuf>,
     /// The starting word vectors.
     pub word_start: Start,
@@ -183,7 +185,8 @@ pub struct FusionConfig {
     pub kind: FusionKind,
     /// How many of BERT's layers come before the adapter. After a static table, it follows at once.
     pub after_layer: usize,
-    /// The adapter's starting weights for characters, words and radicals. Glyph and sound start as radicals do.
+    /// The adapter's starting weights for characters, words and radicals. Glyph and sound start as
+    /// radicals do.
     pub weights: [f64; 3],
 }
 

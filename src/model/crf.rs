@@ -6,7 +6,8 @@ use hanspan_kernels::{BestPaths, FORBIDDEN, crf_decode, crf_loss};
 use super::{Batch, Builder, Init};
 use crate::{Result, corpus::TagSet};
 
-/// MMIEE-BERT's equations 16-19. A temperature divides every score: it changes probabilities, not the best path.
+/// MMIEE-BERT's equations 16-19. A temperature divides every score: it changes probabilities, not
+/// the best path.
 #[derive(Module, Debug)]
 pub(crate) struct Crf {
     transitions: Param<Tensor<2>>, // [from, to]; the last row and column stand for the text's edges

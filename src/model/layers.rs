@@ -6,7 +6,8 @@ use hanspan_kernels::{Activation, Dropout, PackedLinear, Precision, add_layer_no
 use super::{Builder, Init};
 use crate::Result;
 
-/// `activation(x W + b)`. Packing for inference replaces the weight, so that memory holds it only once.
+/// `activation(x W + b)`. Packing for inference replaces the weight, so that memory holds it only
+/// once.
 #[derive(Module, Debug)]
 pub(super) struct Dense {
     weight: Option<Param<Tensor<2>>>, // [inputs, outputs]

@@ -13,7 +13,8 @@ use super::{
 };
 use crate::{Result, text::CLASSES};
 
-/// Characters in, tag scores out. The names of the fields, down the tree, are the paths of the saved weights.
+/// Characters in, tag scores out. The names of the fields, down the tree, are the paths of the
+/// saved weights.
 #[derive(Module, Debug)]
 pub(crate) struct Network {
     characters: Param<Tensor<2>>,
@@ -96,7 +97,8 @@ impl Network {
         self.crf.decode(self.emissions(batch, pass), batch, temperature)
     }
 
-    /// The input embeddings, `[tokens, hidden]`. Adversarial training perturbs them and calls [`Self::loss_from`].
+    /// The input embeddings, `[tokens, hidden]`. Adversarial training perturbs them and calls
+    /// [`Self::loss_from`].
     pub fn embed(&self, batch: &Batch) -> Tensor<2> {
         let characters = lookup(self.characters.val(), &batch.ids);
         match &self.classes {

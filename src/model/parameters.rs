@@ -27,7 +27,8 @@ pub(crate) struct Parameter {
     pub group: Group,
     /// Within BERT, 0 for the embeddings and `n` for the nth layer.
     pub depth: Option<usize>,
-    /// Flat and without autodiff. It shares the network's memory, so drop it before an in-place update.
+    /// Flat and without autodiff. It shares the network's memory, so drop it before an in-place
+    /// update.
     pub values: Tensor<1>,
 }
 

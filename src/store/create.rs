@@ -21,7 +21,8 @@ use crate::{
 };
 
 impl Model {
-    /// A model for the labels and words of `train`. Its config holds the widths of any vectors that it started from.
+    /// A model for the labels and words of `train`. Its config holds the widths of any vectors that
+    /// it started from.
     pub fn create(
         config: &ModelConfig,
         train: &[Document],
@@ -122,7 +123,8 @@ impl Model {
     }
 }
 
-/// Puts each name's vector in its row of a table of unit noise. Rows without one shrink to the vectors' scale.
+/// Puts each name's vector in its row of a table of unit noise. Rows without one shrink to the
+/// vectors' scale.
 fn overlay(
     mut table: Vec<f32>,
     names: impl Iterator<Item = impl AsRef<str>>,
@@ -139,8 +141,8 @@ fn overlay(
     table
 }
 
-/// Each word as the sum of BERT's vectors for its characters. A random projection, which keeps angles, narrows it,
-/// and it is scaled like a row that starts at random.
+/// Each word as the sum of BERT's vectors for its characters. A random projection, which keeps
+/// angles, narrows it, and it is scaled like a row that starts at random.
 fn compose_words(
     words: &[String],
     vocabulary: &Vocabulary,

@@ -1,7 +1,8 @@
 //! Replacing several files of a folder as one step, while leaving its other contents alone.
 //!
-//! New files are written to `.staging`. Renaming that to `.committed` is the step; they then move into the folder one
-//! by one. A reader prefers a file in `.committed`, so wherever the writer dies, it sees all old files or all new.
+//! New files are written to `.staging`. Renaming that to `.committed` is the step; they then move
+//! into the folder one by one. A reader prefers a file in `.committed`, so wherever the writer
+//! dies, it sees all old files or all new.
 
 use std::{
     fs::{self, File},
@@ -15,6 +16,9 @@ use crate::{Error, Result};
 const STAGING: &str = ".staging";
 const COMMITTED: &str = ".committed";
 
+/// The files of the built-in model, by name.
+const BUILT_IN: &[(&str, &[u8])] = &[];
+
 /// The files of a model, by name.
 #[derive(Clone, Copy)]
 pub(crate) enum Files<'a> {
@@ -23,6 +27,15 @@ pub(crate) enum Files<'a> {
 }
 
 impl Files<'_> {
+    /// The mechanics model that is part of the binary.
+    pub fn built_in() -> Result<Self> {
+        match BUILT_IN {
+            [] => Err(Error::usage("this build has no built-in model")
+                .with_help("make one with `hanspan train`, and give its folder to --model")),
+            files => Ok(Self::Embedded(files)),
+        }
+    }
+
     /// How messages name a file.
     pub(super) fn path(self, name: &str) -> PathBuf {
         match self {

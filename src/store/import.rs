@@ -21,7 +21,8 @@ const REQUIRED: [(&str, &str); 4] = [
     ("is_decoder", "false"),
 ];
 
-/// Our name for each part of a layer, and the checkpoint's. Several matrices are joined side by side.
+/// Our name for each part of a layer, and the checkpoint's. Several matrices are joined side by
+/// side.
 const LAYER_PARTS: [(&str, &[&str]); 6] = [
     ("qkv", &["attention.self.query", "attention.self.key", "attention.self.value"]),
     ("attended", &["attention.output.dense"]),
@@ -117,7 +118,8 @@ impl Weights<'_> {
         Ok(rows.iter().flat_map(|&row| &table[row as usize * width..][..width]).copied().collect())
     }
 
-    /// One leaf of each of `parts`, joined along the outputs. PyTorch keeps matrices as `[outputs, inputs]`.
+    /// One leaf of each of `parts`, joined along the outputs. PyTorch keeps matrices as `[outputs,
+    /// inputs]`.
     fn joined(
         &self,
         parent: &str,

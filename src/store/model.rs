@@ -110,7 +110,8 @@ impl Model {
             if old.shape == wanted.shape {
                 return Ok(old.values.clone());
             }
-            // Tags keep their numbers, but the CRF's last row and column, for the text's edges, move.
+            // Tags keep their numbers, but the CRF's last row and column, for the text's edges,
+            // move.
             let moved = |index: usize| if index == old_tags { new_tags } else { index };
             let (old_width, width) =
                 (old.shape[old.shape.len() - 1], wanted.shape[old.shape.len() - 1]);

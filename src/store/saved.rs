@@ -57,7 +57,7 @@ impl Model {
             (VOCABULARY, vocabulary.to_text()),
             (LEXICON, lexicon.to_text()),
             (LABELS, serde_json::to_string(tags.labels()).map_err(Error::input)? + "\n"),
-            (CARD, toml::to_string(&self.card).map_err(Error::input)?),
+            (CARD, card_text(&self.card)?),
         ];
         folder::replace(folder, &texts, |staging| {
             write_tensors(&staging.join(WEIGHTS), self.tensors(""), float, None)
@@ -68,7 +68,7 @@ impl Model {
 impl Card {
     /// Replaces only the card of the model in `folder`, atomically.
     pub(crate) fn save(&self, folder: &Path) -> Result<()> {
-        folder::replace(folder, &[(CARD, toml::to_string(self).map_err(Error::input)?)], |_| Ok(()))
+        folder::replace(folder, &[(CARD, card_text(self)?)], |_| Ok(()))
     }
 }
 
@@ -97,7 +97,8 @@ impl Saved {
         &self.design.card
     }
 
-    /// Reads the weights. With `packing`, each matrix is packed and dropped before the next is read.
+    /// Reads the weights. With `packing`, each matrix is packed and dropped before the next is
+    /// read.
     pub fn load(&self, device: &Device, packing: Option<Precision>) -> Result<Model> {
         let unused = RefCell::new(BTreeSet::from_iter(self.weights.names()));
         let read = |wanted: &Wanted| {
@@ -164,6 +165,12 @@ fn parse_labels(text: &str) -> Result<Vec<String>> {
     Ok(labels)
 }
 
+/// Refuses a card that would stop the model from opening.
+fn card_text(card: &Card) -> Result<String> {
+    let text = toml::to_string(card).map_err(Error::input)?;
+    parse_card(&text).map(|_| text)
+}
+
 fn parse_card(text: &str) -> Result<Card> {
     let card: Card = parse_toml(text)?;
     if !(0.05..=20.0).contains(&card.temperature) {
@@ -197,8 +204,16 @@ pub struct Summary {
 impl Summary {
     /// Reads all of a model folder but the values of its weights.
     pub fn read(folder: &Path) -> Result<Self> {
-        let Saved { design: Design { config, bert, featurizer, card }, weights } =
-            Saved::open(Files::Folder(folder))?;
+        Self::of(Saved::open(Files::Folder(folder))?)
+    }
+
+    /// The same for the built-in model.
+    pub fn built_in() -> Result<Self> {
+        Self::of(Saved::open(Files::built_in()?)?)
+    }
+
+    fn of(saved: Saved) -> Result<Self> {
+        let Saved { design: Design { config, bert, featurizer, card }, weights } = saved;
         let count = |name: &String| Ok(weights.shape(name)?.iter().product::<usize>());
         Ok(Self {
             labels: featurizer.tags.labels().to_vec(),

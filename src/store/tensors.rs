@@ -186,7 +186,8 @@ pub(crate) enum Float {
     F16,
 }
 
-/// Replaces `path` atomically with a safetensors file of `(name, shape, flat values)`, and an optional note.
+/// Replaces `path` atomically with a safetensors file of `(name, shape, flat values)`, and an
+/// optional note.
 ///
 /// Values that aren't finite are refused, and leave the old file in place.
 pub(crate) fn write_tensors(

@@ -1,6 +1,11 @@
 //! Running a model over many windows, in batches.
 
-use std::{cmp::Reverse, panic, thread};
+use std::{
+    cmp::Reverse,
+    panic,
+    sync::{Mutex, PoisonError},
+    thread,
+};
 
 use hanspan_kernels::Precision;
 use rayon::prelude::*;
@@ -26,42 +31,43 @@ pub(super) struct Engine {
     pub model: Model,
 }
 
-/// Tags every piece, sharing them evenly among the engines.
+/// Tags every piece. Each engine takes the next batch when it is free.
 pub(super) fn tag(engines: &[Engine], pieces: &mut [Piece]) -> Result<()> {
-    if let [engine] = engines {
-        return engine.tag(pieces);
+    // Like lengths keep the LSTM's steps full. The longest go first, so that later batches can
+    // reuse their buffers.
+    let mut sorted: Vec<&mut Piece> = pieces.iter_mut().collect();
+    sorted.sort_by_key(|piece| Reverse(piece.characters.len()));
+    let queue = Mutex::new(&mut sorted[..]);
+    match engines {
+        // Whole batches side by side also share out the work that is serial within one.
+        [cpu] if !cpu.processor.is_gpu() => {
+            (0..rayon::current_num_threads()).into_par_iter().try_for_each(|_| cpu.drain(&queue))
+        }
+        [gpu] => gpu.drain(&queue),
+        _ => thread::scope(|scope| {
+            let running: Vec<_> =
+                engines.iter().map(|engine| scope.spawn(|| engine.drain(&queue))).collect();
+            running.into_iter().try_for_each(|thread| {
+                thread.join().unwrap_or_else(|cause| panic::resume_unwind(cause))
+            })
+        }),
     }
-    let shares = pieces.chunks_mut(pieces.len().div_ceil(engines.len()).max(1));
-    thread::scope(|scope| {
-        let running: Vec<_> = engines
-            .iter()
-            .zip(shares)
-            .map(|(engine, share)| scope.spawn(|| engine.tag(share)))
-            .collect();
-        running.into_iter().try_for_each(|thread| {
-            thread.join().unwrap_or_else(|cause| panic::resume_unwind(cause))
-        })
-    })
 }
 
 impl Engine {
-    fn tag(&self, pieces: &mut [Piece]) -> Result<()> {
-        // Like lengths keep the LSTM's steps full, and the longest go first so that later batches reuse their buffers.
-        let mut sorted: Vec<&mut Piece> = pieces.iter_mut().collect();
-        sorted.sort_by_key(|piece| Reverse(piece.characters.len()));
-        let mut rest = &mut sorted[..];
-        while !rest.is_empty() {
+    fn drain(&self, queue: &Mutex<&mut [&mut Piece]>) -> Result<()> {
+        loop {
+            let mut rest = queue.lock().unwrap_or_else(PoisonError::into_inner);
             let mut tokens = 0;
             let fitting = rest.iter().take_while(|piece| {
                 tokens += self.model.featurizer.tokens_for(piece.characters.len());
                 tokens <= self.processor.batch_tokens()
             });
             let count = fitting.count().max(1);
-            let batch;
-            (batch, rest) = rest.split_at_mut(count);
+            let Some(batch) = rest.split_off_mut(..count) else { return Ok(()) };
+            drop(rest);
             self.processor.run(|| self.tag_batch(batch))??;
         }
-        Ok(())
     }
 
     fn tag_batch(&self, pieces: &mut [&mut Piece]) -> Result<()> {

@@ -14,16 +14,13 @@ use hanspan_kernels::Precision;
 use rayon::prelude::*;
 
 use crate::{
-    Document, Error, Result, Span,
+    Document, Result, Span,
     device::{Hardware, Processor},
     model::ModelConfig,
     score::{Counts, Scores},
     store::{Card, Files, Model, Saved},
     text::{self, Window},
 };
-
-/// The files of the built-in model, by name.
-const BUILT_IN: &[(&str, &[u8])] = &[];
 
 /// A trained model, ready to find entities. One tagger can serve many threads.
 ///
@@ -53,11 +50,7 @@ impl Tagger {
 
     /// Opens the mechanics model that is part of the binary.
     pub fn built_in(hardware: &Hardware) -> Result<Self> {
-        if BUILT_IN.is_empty() {
-            return Err(Error::usage("this build has no built-in model")
-                .with_help("make one with `hanspan train`, and give its folder to --model"));
-        }
-        Self::load(Files::Embedded(BUILT_IN), hardware)
+        Self::load(Files::built_in()?, hardware)
     }
 
     fn load(files: Files, hardware: &Hardware) -> Result<Self> {
@@ -73,7 +66,8 @@ impl Tagger {
         })
     }
 
-    /// A tagger with a packed copy of a model's present weights. Drop it before they are next updated in place.
+    /// A tagger with a packed copy of a model's present weights. Drop it before they are next
+    /// updated in place.
     pub(crate) fn packed(
         model: &Model,
         processor: &Processor,
@@ -176,7 +170,8 @@ impl Tagger {
     }
 }
 
-/// Scores a tagger against labelled documents. Every gold span counts, also one that the model can't represent.
+/// Scores a tagger against labelled documents. Every gold span counts, also one that the model
+/// can't represent.
 pub fn evaluate(tagger: &Tagger, documents: &[Document]) -> Result<Scores> {
     let texts: Vec<&str> = documents.iter().map(|document| document.text.as_str()).collect();
     let mut counts = Counts::default();

@@ -5,8 +5,8 @@ use crate::{Span, text::Window};
 
 /// Joins what each window found: spans within the window, and their scores. Windows come in order.
 ///
-/// Where two windows disagree the earlier wins, since it saw the entity's start. If its edge cut the entity short, the
-/// later one supplies the rest.
+/// Where two windows disagree the earlier wins, since it saw the entity's start. If its edge cut
+/// the entity short, the later one supplies the rest.
 pub(super) fn stitch(
     characters: &[char],
     windows: impl Iterator<Item = (Window, Vec<(Span, f32)>)>,
@@ -51,7 +51,8 @@ mod tests {
 
     type Found = &'static [(usize, usize, &'static str)];
 
-    /// Two windows, 0..8 and 3..12, that hand over at 5. Spans are given as offsets into the whole text.
+    /// Two windows, 0..8 and 3..12, that hand over at 5. Spans are given as offsets into the whole
+    /// text.
     fn stitched(text: &str, first: Found, second: Found) -> Vec<String> {
         let windows = [
             (Window { range: 0..8, keep: 0..5 }, first),
