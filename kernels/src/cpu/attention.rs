@@ -13,11 +13,7 @@ use super::{
     product::multiply_f32,
     vector::{dot, vectorized},
 };
-use crate::ops::attention::{Attention, Body};
-
-const QUERY: usize = 0;
-const KEY: usize = 1;
-const VALUE: usize = 2;
+use crate::ops::attention::{Attention, Body, KEY, QUERY, VALUE};
 
 /// One head of one sequence, and room for its work.
 struct Head<'a> {

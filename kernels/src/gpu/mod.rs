@@ -1,1 +1,20 @@
-//! The operations' bodies for GPUs.
+//! The operations' bodies in CubeCL: one source for CUDA, Vulkan, Metal and WebGPU.
+//!
+//! Sizes that vary from batch to batch are run-time arguments, so a new length compiles nothing.
+
+#![expect(clippy::too_many_arguments, reason = "a kernel's buffers are its arguments")]
+
+mod adam;
+mod attention;
+mod crf;
+pub(crate) mod devices;
+mod dropout;
+mod launch;
+mod linear;
+mod lookup;
+mod lstm;
+mod norm;
+mod product;
+mod reduce;
+
+impl crate::ops::Bodies for burn_cubecl::CubeBackend {}

@@ -11,6 +11,10 @@ use crate::{
     extension::{Operation, apply},
 };
 
+pub(crate) const QUERY: usize = 0;
+pub(crate) const KEY: usize = 1;
+pub(crate) const VALUE: usize = 2;
+
 /// `dropout(softmax(Q Kᵀ / √size)) V` for each head of each sequence.
 ///
 /// A row of `qkv` holds every head's query, then every key, then every value. The result is

@@ -88,6 +88,16 @@ pub(crate) trait Body: Backend {
         dtype: DType,
     ) -> FloatTensor<Self>;
 
+    /// `activation(x · weight + bias)`, stored as `dtype`.
+    fn affine(
+        [x, weight, bias]: [FloatTensor<Self>; 3],
+        activation: Activation,
+        precision: Precision,
+        dtype: DType,
+    ) -> FloatTensor<Self> {
+        Self::activate(Self::product(x, weight, precision, dtype), bias, activation)
+    }
+
     /// `activation(x + bias)`, reusing `x`'s memory if nothing else holds it.
     fn activate(
         x: FloatTensor<Self>,
@@ -130,16 +140,20 @@ impl Operation<3> for Linear {
     ) -> (FloatTensor<B>, Self::Saved<B>) {
         let dtype = x.dtype();
         let [x, weight] = [x, weight].map(|tensor| B::operand(tensor, self.precision));
+        if self.activation == Activation::None {
+            let inputs = [x.clone(), weight.clone(), bias];
+            let output = B::affine(inputs, self.activation, self.precision, dtype);
+            return (output, Saved { x, weight, activated: None });
+        }
         let product = B::product(x.clone(), weight.clone(), self.precision, dtype);
-        let activated =
-            (self.activation != Activation::None).then(|| (product.clone(), bias.clone()));
+        let activated = Some((product.clone(), bias.clone()));
         (B::activate(product, bias, self.activation), Saved { x, weight, activated })
     }
 
     fn infer<B: Bodies>(&self, [x, weight, bias]: [FloatTensor<B>; 3]) -> FloatTensor<B> {
         let dtype = x.dtype();
         let [x, weight] = [x, weight].map(|tensor| B::operand(tensor, self.precision));
-        B::activate(B::product(x, weight, self.precision, dtype), bias, self.activation)
+        B::affine([x, weight, bias], self.activation, self.precision, dtype)
     }
 
     fn backward<B: Bodies>(
