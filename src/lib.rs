@@ -1,5 +1,6 @@
 //! Chinese named-entity recognition on Burn.
 
+mod config;
 pub mod corpus;
 pub mod device;
 pub mod download;
@@ -15,6 +16,8 @@ pub mod terminal;
 pub mod text;
 pub mod train;
 
+pub use config::Config;
 pub use corpus::{Document, Span};
 pub use error::{Error, ErrorKind, Result};
 pub use tagger::{Entity, Tagger, evaluate};
+pub use train::{TrainOptions, train};

@@ -5,6 +5,7 @@ mod completions;
 mod data;
 mod info;
 mod logger;
+mod train;
 
 use std::{
     fmt::Display,
@@ -29,6 +30,7 @@ struct Cli {
 #[derive(Subcommand)]
 #[allow(clippy::large_enum_variant, reason = "there is one value in a process")]
 enum Command {
+    Train(train::Args),
     Data(data::Args),
     Info(info::Args),
     Completions(completions::Args),
@@ -37,6 +39,7 @@ enum Command {
 impl Command {
     fn run(self) -> Result<()> {
         match self {
+            Self::Train(args) => train::run(args),
             Self::Data(args) => data::run(args),
             Self::Info(args) => info::run(args),
             Self::Completions(args) => completions::run(args),

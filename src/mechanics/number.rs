@@ -188,7 +188,8 @@ impl Reader<'_> {
                         ((section + digit.take().unwrap_or(0.0)) * 1e4, 0.0, 1e4);
                 }
                 // 两千米 is two kilometres, but 两万五千米 has its 千 in the number.
-                (_, Some(1e3)) if total == 0.0 && "米克瓦焦牛帕".contains(self.at(end + 1)) => {
+                (_, Some(1e3)) if total == 0.0 && "米克瓦焦牛帕".contains(self.at(end + 1)) =>
+                {
                     break;
                 }
                 (_, Some(size)) if size < place.min(1e4) && (digit.is_some() || size == 10.0) => {

@@ -44,7 +44,8 @@ impl Model {
 
     /// Whether `folder` holds a model, whole or not.
     pub fn is_in(folder: &Path) -> bool {
-        [CONFIG, WEIGHTS].into_iter().any(|name| Files::Folder(folder).open(name).is_ok())
+        let names = [CONFIG, WEIGHTS, VOCABULARY, LEXICON, LABELS, CARD];
+        names.into_iter().any(|name| Files::Folder(folder).open(name).is_ok())
     }
 
     /// Replaces the model in `folder` atomically, and leaves other files there alone.

@@ -3,3 +3,6 @@
 mod binary;
 mod command_line;
 mod data;
+mod resume;
+mod tiny;
+mod train;

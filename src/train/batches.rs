@@ -1,0 +1,176 @@
+//! The texts of each step: a pure function of the seed and the step's number.
+
+use std::{
+    ops::Range,
+    sync::{Arc, Mutex, PoisonError},
+};
+
+use burn::{
+    data::{
+        dataloader::{DataLoader, DataLoaderBuilder, batcher::Batcher},
+        dataset::{Dataset, DatasetError},
+    },
+    prelude::Device,
+};
+use hanspan_kernels::Precision;
+use rand::{RngExt, SeedableRng, rngs::Xoshiro256PlusPlus, seq::SliceRandom};
+
+use super::step::{Shard, Step};
+use crate::{
+    Config, Document, Error, Result, corpus,
+    model::{Example, Featurizer, Pass},
+    store::Model,
+    text::training_windows,
+};
+
+/// Texts are sorted by length within pools of this many batches, so batches still vary by epoch.
+const POOL: usize = 50;
+
+/// How long a run is.
+#[derive(Clone, Copy)]
+pub(super) struct Plan {
+    pub epochs: usize,
+    pub steps: usize,
+    steps_an_epoch: usize,
+    pub characters_a_step: f64,
+}
+
+impl Plan {
+    /// The steps of an epoch, which is counted from 1.
+    pub fn steps_of(&self, epoch: usize) -> Range<usize> {
+        (epoch - 1) * self.steps_an_epoch..self.steps.min(epoch * self.steps_an_epoch)
+    }
+}
+
+/// Makes any step of a run.
+pub(super) struct Batches {
+    pub plan: Plan,
+    windows: Vec<Document>,
+    lengths: Vec<usize>,
+    config: Config,
+    featurizer: Arc<Featurizer>,
+    /// One for each device.
+    precisions: Vec<Precision>,
+    /// The latest epoch asked for, and each of its batches' windows with their seeds.
+    order: Mutex<Option<(usize, Order)>>,
+}
+
+type Order = Vec<Vec<(usize, u64)>>;
+
+impl Batches {
+    pub fn new(
+        documents: &[Document],
+        config: &Config,
+        model: &Model,
+        precisions: Vec<Precision>,
+    ) -> Result<Self> {
+        let (mut windows, mut overlaps) = (Vec::new(), 0);
+        for (flat, lost) in documents.iter().map(corpus::without_overlaps) {
+            windows.extend(training_windows(&flat, model.config.window));
+            overlaps += lost;
+        }
+        if overlaps > 0 {
+            log::warn!("not training on {overlaps} spans that overlap a longer or an earlier one");
+        }
+        if windows.is_empty() {
+            return Err(Error::input("there is no text to train on"));
+        }
+        let lengths: Vec<usize> =
+            windows.iter().map(|window| window.text.chars().count()).collect();
+        let training = &config.training;
+        let steps_an_epoch = windows.len().div_ceil(training.batch_size);
+        let limit = if training.max_steps == 0 { usize::MAX } else { training.max_steps };
+        let steps = limit.min(steps_an_epoch * training.epochs);
+        let characters_a_step = lengths.iter().sum::<usize>() as f64 / steps_an_epoch as f64;
+        Ok(Self {
+            plan: Plan {
+                epochs: steps.div_ceil(steps_an_epoch),
+                steps,
+                steps_an_epoch,
+                characters_a_step,
+            },
+            windows,
+            lengths,
+            config: Config { model: model.config.clone(), ..config.clone() },
+            featurizer: model.featurizer.clone(),
+            precisions,
+            order: Mutex::default(),
+        })
+    }
+
+    /// All the steps of the run, made ahead of need on a thread of their own.
+    pub fn into_loader(self) -> Arc<dyn DataLoader<Step>> {
+        let steps = StepNumbers(self.plan.steps);
+        DataLoaderBuilder::new(self).num_workers(1).set_device(Device::flex()).build(steps)
+    }
+
+    /// Distinct for each seed and number.
+    fn seed(&self, number: usize) -> u64 {
+        u64::from(self.config.training.seed) << 32 ^ number as u64
+    }
+
+    fn order_of(&self, epoch: usize) -> Order {
+        let training = &self.config.training;
+        let generator = &mut Xoshiro256PlusPlus::seed_from_u64(self.seed(epoch));
+        let mut order: Vec<(usize, u64)> =
+            (0..self.windows.len()).map(|window| (window, generator.random())).collect();
+        order.shuffle(generator);
+        if training.group_by_length {
+            for pool in order.chunks_mut(POOL * training.batch_size) {
+                pool.sort_by_key(|&(window, _)| self.lengths[window]);
+            }
+        }
+        let mut batches: Order = order.chunks(training.batch_size).map(Vec::from).collect();
+        batches.shuffle(generator);
+        batches
+    }
+
+    fn examples(&self, step: usize) -> Vec<Example> {
+        let (epoch, index) = (step / self.plan.steps_an_epoch, step % self.plan.steps_an_epoch);
+        let mut cached = self.order.lock().unwrap_or_else(PoisonError::into_inner);
+        cached.take_if(|(held, _)| *held != epoch);
+        let (_, order) = cached.get_or_insert_with(|| (epoch, self.order_of(epoch)));
+        let Config { augmentation, model, .. } = &self.config;
+        let mut examples = Vec::new();
+        for &(window, seed) in &order[index] {
+            let original = &self.windows[window];
+            let varied = (!augmentation.is_off())
+                .then(|| training_windows(&augmentation.apply(original, seed), model.window))
+                .filter(|pieces| !pieces.is_empty());
+            let pieces = varied.as_deref().unwrap_or(std::slice::from_ref(original));
+            examples.extend(pieces.iter().map(|piece| self.featurizer.example(piece)));
+        }
+        examples
+    }
+}
+
+impl Batcher<usize, Step> for Batches {
+    fn batch(&self, numbers: Vec<usize>, _: &Device) -> Step {
+        let (step, devices) = (numbers[0], self.precisions.len());
+        let examples = self.examples(step);
+        let shard = |(device, &precision): (usize, &Precision)| {
+            let dealt: Vec<&Example> = examples.iter().skip(device).step_by(devices).collect();
+            Shard {
+                batch: Arc::new(self.featurizer.batch(&dealt)),
+                pass: Pass::training(precision, self.seed(step * devices + device)),
+                share: dealt.len() as f64 / examples.len() as f64,
+                adversarial: self.config.training.adversarial,
+            }
+        };
+        Step {
+            shards: self.precisions.iter().enumerate().take(examples.len()).map(shard).collect(),
+        }
+    }
+}
+
+struct StepNumbers(usize);
+
+impl Dataset<usize> for StepNumbers {
+    fn get(&self, index: usize) -> Result<usize, DatasetError> {
+        Ok(index)
+    }
+
+    fn len(&self) -> usize {
+        self.0
+    }
+}
