@@ -7,6 +7,8 @@ pub mod download;
 mod error;
 pub mod mechanics;
 pub mod model;
+mod page;
+pub mod report;
 pub mod score;
 pub mod serve;
 pub mod store;

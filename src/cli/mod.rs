@@ -4,8 +4,10 @@ mod args;
 mod completions;
 mod data;
 mod info;
+mod eval;
 mod logger;
 mod train;
+mod predict;
 
 use std::{
     fmt::Display,
@@ -31,6 +33,8 @@ struct Cli {
 #[allow(clippy::large_enum_variant, reason = "there is one value in a process")]
 enum Command {
     Train(train::Args),
+    Predict(predict::Args),
+    Eval(eval::Args),
     Data(data::Args),
     Info(info::Args),
     Completions(completions::Args),
@@ -40,6 +44,8 @@ impl Command {
     fn run(self) -> Result<()> {
         match self {
             Self::Train(args) => train::run(args),
+            Self::Predict(args) => predict::run(args),
+            Self::Eval(args) => eval::run(args),
             Self::Data(args) => data::run(args),
             Self::Info(args) => info::run(args),
             Self::Completions(args) => completions::run(args),

@@ -4,6 +4,7 @@ use std::{collections::BTreeMap, path::Path};
 
 use aho_corasick::AhoCorasick;
 use indexmap::{IndexMap, IndexSet};
+use sha2::{Digest, Sha256};
 
 use super::{Entity, Source};
 use crate::{
@@ -18,6 +19,7 @@ pub struct Dictionary {
     /// For each term, its place in `labels`.
     label_of: Vec<usize>,
     labels: IndexSet<String>,
+    sha256: Sha256,
 }
 
 impl Dictionary {
@@ -59,12 +61,18 @@ impl Dictionary {
             log::warn!("the dictionary has no entries");
         }
         let terms = AhoCorasick::new(entries.keys()).map_err(Error::input)?;
-        Ok(Self { terms, label_of: entries.values().map(|&(label, _)| label).collect(), labels })
+        let label_of = entries.values().map(|&(label, _)| label).collect();
+        Ok(Self { terms, label_of, labels, sha256: Sha256::new_with_prefix(table) })
     }
 
     /// The labels that the entries use.
     pub fn labels(&self) -> impl Iterator<Item = &str> {
         self.labels.iter().map(String::as_str)
+    }
+
+    /// The hash of the file that it came from.
+    pub(crate) fn sha256(&self) -> &Sha256 {
+        &self.sha256
     }
 
     /// Merges the terms in `text` with the model's `entities`, which are in order and don't overlap.
