@@ -52,7 +52,7 @@ impl Transitions {
 fn best_through(scores: &[f32], table: &[f32], best: &mut [f32]) {
     best.fill(f32::MIN);
     for (score, row) in scores.iter().zip(table.chunks_exact(best.len())) {
-        best.iter_mut().zip(row).for_each(|(best, step)| *best = larger(*best, score + step));
+        best.iter_mut().zip(row).for_each(|(best, step)| *best = best.max(score + step));
     }
 }
 

@@ -36,7 +36,7 @@ fn activate(values: &mut [f32], bias: &[f32], activation: Activation) {
             add_to(values, bias);
             match activation {
                 Activation::None => {}
-                Activation::Relu => values.iter_mut().for_each(|x| *x = larger(0.0, *x)),
+                Activation::Relu => values.iter_mut().for_each(|x| *x = x.max(0.0)),
                 Activation::Gelu => Gelu {}.map_mut(values),
             }
         },
@@ -55,7 +55,7 @@ fn scale_by_slope(gradient: &mut [f32], x: &[f32], bias: &[f32], activation: Act
         match activation {
             Activation::None => {}
             Activation::Relu => {
-                (0..len).for_each(|i| gradient[i] = if input(i) > 0.0 { gradient[i] } else { 0.0 });
+                (0..len).for_each(|i| gradient[i] *= f32::from(input(i) > 0.0));
             }
             Activation::Gelu => {
                 let (erf, bell) = (&mut [0.0; STRIP][..len], &mut [0.0; STRIP][..len]);

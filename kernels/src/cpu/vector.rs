@@ -31,7 +31,7 @@ pub(super) fn sum_pairs(a: &[f32], b: &[f32], term: impl Fn(f32, f32) -> f32) ->
         }
     }
     let rest: f32 = a_rest.iter().zip(b_rest).map(|(&a, &b)| term(a, b)).sum();
-    fold_lanes(sums, |a, b| a + b).iter().sum::<f32>() + rest
+    sums.iter().sum::<f32>() + rest
 }
 
 #[inline(always)]
@@ -39,14 +39,8 @@ pub(super) fn dot(a: &[f32], b: &[f32]) -> f32 {
     sum_pairs(a, b, |a, b| a * b)
 }
 
-/// Combines the lanes whose numbers are equal modulo four.
-#[inline(always)]
-pub(super) fn fold_lanes<T: Copy>(lanes: [T; 16], combine: impl Fn(T, T) -> T) -> [T; 4] {
-    let half: [T; 8] = std::array::from_fn(|lane| combine(lanes[lane], lanes[lane + 8]));
-    std::array::from_fn(|lane| combine(half[lane], half[lane + 4]))
-}
-
-/// One instruction, unlike `f32::max`. Gives `b` if either is not a number.
+/// Gives `b` if either is not a number, unlike `f32::max`. Storing the result back into `a` or `b`
+/// compiles to a masked store, which is slow on AMD CPUs.
 #[inline(always)]
 pub(super) fn larger(a: f32, b: f32) -> f32 {
     if a > b { a } else { b }

@@ -8,9 +8,14 @@
 
 use std::ops::Range;
 
+use rten_simd::{
+    Isa, Simd, SimdOp,
+    ops::{BitOps, FloatOps, NumOps},
+};
+
 use super::super::{
     matrix::Matrix,
-    vector::{dot, fold_lanes, larger},
+    vector::{dot, larger},
 };
 use crate::Precision;
 
@@ -85,17 +90,7 @@ impl Encoding {
     #[inline(always)]
     pub fn line(self, numbers: &[f32], words: &mut [u32]) {
         if self == Self::Int8 {
-            let (blocks, rest) = numbers.as_chunks();
-            let outputs = words.as_chunks_mut().0;
-            for (block, output) in blocks.iter().zip(&mut *outputs) {
-                activation_block(block, output);
-            }
-            if !rest.is_empty() {
-                let mut padded = [0.0; INT8_BLOCK];
-                padded[..rest.len()].copy_from_slice(rest);
-                activation_block(&padded, &mut outputs[blocks.len()]);
-            }
-            return;
+            return ActivationLine { numbers, words }.dispatch();
         }
         for (block, words) in numbers.chunks(PAIR_BLOCK).zip(words.chunks_mut(PAIR_BLOCK / 2 + 1)) {
             let scale = self.pair_scale(dot(block, block));
@@ -132,10 +127,13 @@ impl Encoding {
     }
 }
 
-/// The nearest integer, in the low bits: adding 1.5 * 2^23 leaves no room for a fraction.
+/// 1.5 * 2^23. Adding it leaves no room for a fraction.
+const ROUNDING: f32 = 12_582_912.0;
+
+/// The nearest integer, in the low bits.
 #[inline(always)]
 fn rounded(x: f32) -> u32 {
-    (x + 12_582_912.0).to_bits()
+    (x + ROUNDING).to_bits()
 }
 
 #[inline(always)]
@@ -147,51 +145,85 @@ fn column_squares(lines: Matrix, rows: impl Iterator<Item = usize>) -> Vec<f32> 
     squares
 }
 
+/// Encodes an `Int8` left line. The compiler doesn't vectorise these short reductions unaided.
+struct ActivationLine<'a> {
+    numbers: &'a [f32],
+    words: &'a mut [u32],
+}
+
+impl SimdOp for ActivationLine<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn eval<I: Isa>(self, isa: I) {
+        let ((blocks, rest), mut padded) = (self.numbers.as_chunks(), [0.0; INT8_BLOCK]);
+        padded[..rest.len()].copy_from_slice(rest);
+        for (index, words) in self.words.as_chunks_mut().0.iter_mut().enumerate() {
+            activation_block(isa, blocks.get(index).unwrap_or(&padded), words);
+        }
+    }
+}
+
+/// Combines the lanes that belong to each half of a block.
 #[inline(always)]
-fn activation_block(numbers: &[f32; INT8_BLOCK], words: &mut [u32; INT8_BLOCK / 4 + 2]) {
-    let quarters = numbers.as_chunks::<16>().0;
-    let (mut largest, mut squares) = ([0.0; 16], [0.0; 16]);
-    for quarter in quarters {
-        for lane in 0..16 {
-            largest[lane] = larger(largest[lane], quarter[lane].abs());
-            squares[lane] += quarter[lane] * quarter[lane];
-        }
+fn by_half(lanes: impl AsRef<[f32]>, combine: impl Fn(f32, f32) -> f32) -> [f32; 2] {
+    let words = lanes.as_ref().as_chunks::<4>().0.iter().copied();
+    let [a, b, c, d] =
+        words.reduce(|x, y| std::array::from_fn(|i| combine(x[i], y[i]))).unwrap_or_default();
+    [combine(a, b), combine(c, d)]
+}
+
+#[inline(always)]
+fn activation_block<I: Isa>(
+    isa: I,
+    numbers: &[f32; INT8_BLOCK],
+    words: &mut [u32; INT8_BLOCK / 4 + 2],
+) {
+    let ops = isa.f32();
+    let (mut largest, mut squares, mut sums) = (ops.zero(), ops.zero(), ops.zero());
+    for part in numbers.chunks_exact(ops.len()) {
+        let part = ops.load(part);
+        largest = ops.max(largest, ops.abs(part));
+        squares = ops.mul_add(part, part, squares);
     }
-    let largest = fold_lanes(largest, larger).into_iter().fold(0.0, larger);
-    let [a, b, c, d] = fold_lanes(squares, |a, b| a + b);
-    let norm = larger(1e-17, larger(a + b, c + d).sqrt());
+    let [largest, squares] =
+        [by_half(largest.to_array(), larger), by_half(squares.to_array(), |a, b| a + b)]
+            .map(|[a, b]| larger(a, b));
+    let norm = larger(1e-17, squares.sqrt());
     let scale = larger(largest * (1.0 / 127.0), norm * (1.0 / ACTIVATION_NORM));
-    let inverse = scale.recip();
-    let mut sums = [0u32; 16];
-    let bytes: &mut [u8] = bytemuck::cast_slice_mut(&mut words[2..]);
-    for (bytes, quarter) in bytes.as_chunks_mut::<16>().0.iter_mut().zip(quarters) {
-        for lane in 0..16 {
-            let number = rounded(quarter[lane] * inverse);
-            bytes[lane] = number as u8;
-            sums[lane] = sums[lane].wrapping_sub(number);
-        }
+    let (inverse, shift, mut shifted) =
+        (ops.splat(scale.recip()), ops.splat(ROUNDING), [0.0f32; INT8_BLOCK]);
+    for (part, shifted) in numbers.chunks_exact(ops.len()).zip(shifted.chunks_exact_mut(ops.len()))
+    {
+        let part = ops.mul_add(ops.load(part), inverse, shift);
+        sums = ops.add(sums, ops.sub(shift, part));
+        ops.store(part, shifted);
     }
-    let [a, b, c, d] = fold_lanes(sums, u32::wrapping_add);
-    words[0] = scale.to_bits();
-    words[1] = a.wrapping_add(b) & 0xffff | c.wrapping_add(d) << 16;
+    let [first, second] = by_half(sums.to_array(), |a, b| a + b).map(rounded);
+    (words[0], words[1]) = (scale.to_bits(), first & 0xffff | second << 16);
+    for (byte, number) in
+        bytemuck::cast_slice_mut::<_, u8>(&mut words[2..]).iter_mut().zip(&shifted)
+    {
+        *byte = number.to_bits() as u8;
+    }
 }
 
 /// Encodes whole columns as `Int8` right lines, a word of each at a time, and returns their scales.
 #[inline(always)]
 pub(super) fn weight_columns(lines: Matrix, mut emit: impl FnMut(usize, &[u32])) -> Vec<f32> {
     let zeros = vec![0.0; lines.columns];
-    let mut scales = vec![1e-20; lines.columns];
+    let mut scales = vec![1e-20f32; lines.columns];
     for start in (0..lines.rows).step_by(INT8_BLOCK) {
         let block: Range<usize> = start..lines.rows.min(start + INT8_BLOCK);
         for half in 0..2 {
             let squares = column_squares(lines, block.clone().filter(|row| row % 4 / 2 == half));
             for (scale, squares) in scales.iter_mut().zip(squares) {
-                *scale = larger(*scale, squares.sqrt() * (1.0 / WEIGHT_NORM));
+                *scale = scale.max(squares.sqrt() * (1.0 / WEIGHT_NORM));
             }
         }
         for row in block {
             for (scale, x) in scales.iter_mut().zip(lines.row(row)) {
-                *scale = larger(*scale, x.abs() * (1.0 / f32::from(WEIGHT_ZERO - 1)));
+                *scale = scale.max(x.abs() * (1.0 / f32::from(WEIGHT_ZERO - 1)));
             }
         }
     }

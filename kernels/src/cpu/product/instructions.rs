@@ -4,10 +4,10 @@ use std::{cell::Cell, fmt, sync::LazyLock};
 
 use super::{
     encode::{Encoding, WEIGHT_ZERO},
-    tile::{Dot, Kernel, Sums, Tile, Vector, kernel, multiply},
+    tile::{Band, Dot, Kernel, Vector, kernel, multiply},
 };
 
-/// Instructions for narrow matrix products. Integer products give the same bits on all of them.
+/// Instructions for narrow matrix products. Integer sums are exact on all of them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum InstructionSet {
     /// Plain Rust. Right on any CPU, but slower than f32.

@@ -9,7 +9,7 @@ use super::{
     Finish,
     encode::{Encoding, PAIR_BLOCK, weight_columns},
     instructions::InstructionSet,
-    tile::{Kernel, PANEL, Sums, Tile},
+    tile::{Band, Kernel, PANEL},
 };
 
 /// Columns that are encoded together: long enough runs for the prefetcher, few enough for the cache.
@@ -163,31 +163,21 @@ impl Panels {
     ) {
         let [left_line, right_line] = self.encoding.line_words(self.depth);
         let (right, group) = (self.words.words(), self.kernel.columns * right_line);
-        let tiles = rows.len().div_ceil(self.kernel.rows);
-        let mut sums = Sums::default();
         for column in columns.clone().step_by(self.kernel.columns) {
-            let scales = &self.scales[column..columns.end.min(column + self.kernel.columns)];
             let (right, next) = right[column * right_line..].split_at(group);
-            let mut upcoming = next[..group.min(next.len())].chunks(group.div_ceil(tiles));
-            for tile in 0..tiles {
-                let [first, end] =
-                    [tile, tile + 1].map(|edge| rows.start + edge * rows.len() / tiles);
-                let tile = Tile {
-                    left: &left[first * left_line..end * left_line],
-                    rows: end - first,
-                    depth: self.depth,
-                    right,
-                    upcoming: upcoming.next().unwrap_or_default(),
-                };
-                self.kernel.run(&tile, &mut sums);
-                for (row, sums) in (first..end).zip(&sums.0) {
-                    // SAFETY: within this task's block.
-                    let part = unsafe { output.part(row * self.columns + column, scales.len()) };
-                    for ((output, sum), scale) in part.iter_mut().zip(sums).zip(scales) {
-                        *output = sum * scale;
-                    }
-                }
-            }
+            let band = Band {
+                left: &left[rows.start * left_line..rows.end * left_line],
+                rows: rows.len(),
+                depth: self.depth,
+                right,
+                scales: &self.scales[column..columns.end.min(column + self.kernel.columns)],
+                upcoming: &next[..group.min(next.len())],
+                output,
+                start: rows.start * self.columns + column,
+                stride: self.columns,
+            };
+            // SAFETY: within this task's block.
+            unsafe { self.kernel.run(&band) };
         }
         for row in rows {
             // SAFETY: within this task's block.

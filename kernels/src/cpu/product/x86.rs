@@ -5,9 +5,7 @@ use std::{
     mem::transmute,
 };
 
-use super::{
-    Dot, Encoding, InstructionSet, Kernel, Sums, Tile, Vector, WEIGHT_ZERO, kernel, multiply,
-};
+use super::{Band, Dot, Encoding, InstructionSet, Kernel, Vector, WEIGHT_ZERO, kernel, multiply};
 
 pub(super) fn available() -> impl Iterator<Item = InstructionSet> {
     let avx2 = has!("avx2") && has!("fma");
