@@ -35,7 +35,8 @@ impl Literal {
         if self.embedded || !self.number.is_finite() {
             return None;
         }
-        let unit = match self.unit.clone().or_else(|| self.shared_unit.clone()) {
+        let shared_unit = self.shared_unit.clone().filter(|unit| unit.dimension == kind.dimension);
+        let unit = match self.unit.clone().or(shared_unit) {
             Some(unit) if self.hourly && unit.dimension == LENGTH && kind.dimension == SPEED => {
                 unit.per(&Unit::named("h")?)
             }
@@ -54,7 +55,7 @@ impl Literal {
         self.unit.as_ref().is_some_and(|unit| match unit.name.as_str() {
             _ if self.embedded => false,
             "year" => !self.in_chinese && self.number < 1000.0,
-            "°" | "d" | "r" | "L" | "成" => !self.in_chinese,
+            "°" | "d" | "L" | "成" => !self.in_chinese,
             _ => true,
         })
     }
@@ -80,7 +81,8 @@ pub fn scan(plain: &Plain) -> Vec<Literal> {
     if has_flattened_exponents(plain) {
         // Where exponents were lost, 104N may well be 10⁴ N. 108 km/h is simply a common speed.
         let suspect = |literal: &&mut Literal| {
-            (102..=109).any(|number| literal.number == f64::from(number))
+            plain.has(literal.range.start, "10")
+                && (102..=109).any(|number| literal.number == f64::from(number))
                 && literal.unit.as_ref().is_none_or(|unit| unit.name != "km/h")
         };
         literals.iter_mut().filter(suspect).for_each(|literal| literal.number = f64::NAN);
@@ -145,9 +147,15 @@ fn unit_after(plain: &Plain, number: f64, at: usize, in_chinese: bool) -> Option
     // In `5~m` the tilde is TeX's space; in `0~t` it makes a range.
     let at = at + usize::from(plain.at(at) == '~' && number != 0.0);
     let (unit, end) = Unit::read(plain, at)?;
-    let is_next_symbol =
-        plain.spaced(at) && end == at + 1 && plain.at(at) == 'g' && "=取".contains(plain.at(end));
-    (!(is_next_symbol || in_chinese && is_letter(plain.at(at)))).then_some((unit, end))
+    // 转 alone is more often the verb, as in 三分之一转化为.
+    let is_verb = plain.at(at) == '转' && end == at + 1;
+    let is_symbol = starts_next_value(plain, at) || (in_chinese && is_letter(plain.at(at)));
+    (!is_verb && !is_symbol).then_some((unit, end))
+}
+
+/// Whether the letter at `at` is like the `g` of `μ=0.2 g=10m/s²`.
+fn starts_next_value(plain: &Plain, at: usize) -> bool {
+    plain.spaced(at) && plain.skip(at, &["g=", "g取"]).is_some()
 }
 
 fn smaller_time(plain: &Plain, unit: &Unit, at: usize) -> Option<(f64, Unit, usize)> {
@@ -181,10 +189,12 @@ fn is_embedded(plain: &Plain, literal: &Literal, previous: Option<&Literal>) -> 
         '多' | '余' | '几' => literal.unit.is_none() && literal.number != 0.0,
         '每' => plain.skip(end, &["每隔", "每个", "每次"]).is_none() && literal.number != 0.0,
         _ if plain.at(end - 1) > '\u{3000}' => after == '/',
+        _ if starts_next_value(plain, end) => false,
         _ if is_letter(after) => {
             (literal.unit.is_none() || !plain.spaced(end)) && plain.skip(end, &FUNCTIONS).is_none()
         }
-        ':' => plain.at(end + 1) == '(' && literal.unit.is_none(),
+        // The 1 of 1:(√2-1) is read with its ratio; that of 1:k is not.
+        ':' => literal.unit.is_none(),
         _ => BINDING.contains(&after) || matches!(after, CLOSE | '\''),
     };
     left || right

@@ -10,6 +10,8 @@ mod number;
 mod plain;
 mod role;
 mod symbol;
+#[cfg(test)]
+mod tests;
 mod unit;
 
 use std::ops::Range;
@@ -67,11 +69,27 @@ pub fn analyse(text: &str, entities: &[Entity]) -> Analysis {
     let unclaimed = (literals.iter().zip(claimed))
         .filter(|(literal, claimed)| !claimed && literal.is_measurement())
         .map(|(literal, _)| {
-            let Range { start, end } = plain.origin_of(&literal.range);
+            let Range { start, end } = with_braces(&chars, plain.origin_of(&literal.range));
             Unclaimed { start, end, text: chars[start..end].iter().collect() }
         })
         .collect();
     Analysis { quantities, unclaimed, refers_to_figure: refers_to_figure(text) }
+}
+
+/// Widens `span` over the adjacent braces that pair with its own, so that it is whole LaTeX.
+fn with_braces(chars: &[char], span: Range<usize>) -> Range<usize> {
+    let (mut unopened, mut unclosed) = (0, 0);
+    for char in &chars[span.clone()] {
+        match char {
+            '{' => unclosed += 1,
+            '}' if unclosed > 0 => unclosed -= 1,
+            '}' => unopened += 1,
+            _ => {}
+        }
+    }
+    let before = chars[..span.start].iter().rev().take(unopened).take_while(|&&char| char == '{');
+    let after = chars[span.end..].iter().take(unclosed).take_while(|&&char| char == '}');
+    span.start - before.count()..span.end + after.count()
 }
 
 fn fill_value(quantity: &mut Quantity, literal: &Literal, kind: Kind) {

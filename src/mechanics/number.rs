@@ -154,8 +154,12 @@ impl Reader<'_> {
                 .filter(|&end| end > first && !(at..=first).any(|at| self.plain.spaced(at)))
         };
         if end - start <= 3 && self.at(start) != '0' {
+            // Thousands are set off by commas or by spaces.
             while after(end, ",") == Some(end + 4) {
                 end += 4;
+            }
+            while self.plain.spaced(end) && self.digits(end) == end + 3 {
+                end += 3;
             }
         }
         end = after(end, ".").unwrap_or(end);

@@ -125,7 +125,7 @@ fn symbol_role(plain: &Plain, range: &Range<usize>, part: Part) -> Option<Role> 
         std::iter::successors(Some(range.end), |&at| plain.skip(at, &FILLERS)).take(8).last()?;
     let next = plain.at(tail);
     let is_stated = "为是=以取".contains(plain.before(range.start, 1));
-    let is_listed = "和及与、".contains(next);
+    let is_listed = "和及与、".contains(next) || plain.has(tail, "以及");
     let is_last = "。.;?(\0".contains(next);
     match part {
         _ if is_stated => Some(Role::Given),
