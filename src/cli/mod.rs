@@ -8,6 +8,7 @@ mod eval;
 mod logger;
 mod train;
 mod predict;
+mod serve;
 
 use std::{
     fmt::Display,
@@ -35,6 +36,7 @@ enum Command {
     Train(train::Args),
     Predict(predict::Args),
     Eval(eval::Args),
+    Serve(serve::Args),
     Data(data::Args),
     Info(info::Args),
     Completions(completions::Args),
@@ -46,6 +48,7 @@ impl Command {
             Self::Train(args) => train::run(args),
             Self::Predict(args) => predict::run(args),
             Self::Eval(args) => eval::run(args),
+            Self::Serve(args) => serve::run(args),
             Self::Data(args) => data::run(args),
             Self::Info(args) => info::run(args),
             Self::Completions(args) => completions::run(args),

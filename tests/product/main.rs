@@ -4,5 +4,6 @@ mod binary;
 mod command_line;
 mod data;
 mod resume;
+mod serve;
 mod tiny;
 mod train;
