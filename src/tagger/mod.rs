@@ -73,26 +73,7 @@ impl Tagger {
         processor: &Processor,
         precision: Precision,
     ) -> Result<Self> {
-        Self::in_memory(model, processor, precision, Some(precision))
-    }
-
-    /// As [`Self::packed`], but it shares the weights: slower, with no more memory. Not for int8.
-    pub(crate) fn unpacked(
-        model: &Model,
-        processor: &Processor,
-        precision: Precision,
-    ) -> Result<Self> {
-        Self::in_memory(model, processor, precision, None)
-    }
-
-    fn in_memory(
-        model: &Model,
-        processor: &Processor,
-        precision: Precision,
-        packing: Option<Precision>,
-    ) -> Result<Self> {
-        let model = processor
-            .run(|| model.rebuilt(&processor.device().clone().without_autodiff(), packing))??;
+        let model = processor.run(|| model.rebuilt(processor.device(), Some(precision)))??;
         Ok(Self {
             engines: vec![Engine { processor: processor.clone(), precision, model }],
             dictionary: None,

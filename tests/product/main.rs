@@ -3,6 +3,7 @@
 mod binary;
 mod command_line;
 mod data;
+mod model;
 mod resume;
 mod serve;
 mod tiny;
