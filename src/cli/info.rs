@@ -53,7 +53,7 @@ fn facts(summary: &Summary) -> Vec<(String, String)> {
     let Summary { config, card, .. } = summary;
     let backbone = match summary.bert_layers {
         0 => format!("static vectors of {}", config.backbone.size),
-        layers => format!("BERT, {layers} layers of {}", config.backbone.checkpoint),
+        layers => format!("{layers}-layer BERT from {}", config.backbone.checkpoint),
     };
     let features = &config.features;
     let lexicon = format!("lexicon ({} words)", summary.words);
@@ -73,7 +73,7 @@ fn facts(summary: &Summary) -> Vec<(String, String)> {
     };
     let encoder = match config.encoder.kind {
         EncoderKind::Bilstm => {
-            format!("BiLSTM, {} layers of {}", config.encoder.layers, config.encoder.size)
+            format!("{}-layer BiLSTM of {}", config.encoder.layers, config.encoder.size)
         }
         EncoderKind::None => "none".into(),
     };
@@ -89,7 +89,8 @@ fn facts(summary: &Summary) -> Vec<(String, String)> {
     ];
     let epoch =
         card.best_epoch.map(|best| ("best epoch", format!("{best} of {}", card.history.len())));
-    let int8 = card.int8_f1_loss.map(|loss| ("int8", format!("{:+.2} F1 on dev", -100.0 * loss)));
+    let int8 =
+        card.int8_f1_loss.map(|loss| ("int8", format!("loses {:.2} F1 on dev", 100.0 * loss)));
     let data = (card.data.iter()).map(|(split, data)| {
         (format!("{split} data"), format!("{} documents, SHA-256 {}", data.documents, data.sha256))
     });

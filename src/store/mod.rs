@@ -13,7 +13,7 @@ pub use card::{Card, DataRecord, Epoch};
 pub(crate) use folder::Files;
 pub(crate) use model::Model;
 pub(crate) use saved::Saved;
-pub use saved::Summary;
+pub use saved::{Summary, copy_in_f16};
 pub(crate) use tensors::{Float, TensorFile, write_tensors};
 
 #[cfg(test)]

@@ -6,7 +6,7 @@ use burn::prelude::*;
 use hanspan_kernels::Precision;
 use rustc_hash::FxHashMap;
 
-use super::{Card, TensorFile, tensors::host_values};
+use super::{Card, tensors::host_values};
 use crate::{
     Error, Result,
     corpus::TagSet,
@@ -73,14 +73,6 @@ impl Model {
             (format!("{prefix}{}", parameter.path), parameter.shape, parameter.values)
         };
         self.network.parameters().into_iter().map(named).collect()
-    }
-
-    /// This model with the weights that [`Self::tensors`] put in `file`.
-    pub fn with_weights(&self, file: &TensorFile, prefix: &str, device: &Device) -> Result<Self> {
-        let read = |wanted: &Wanted| {
-            Ok(wanted.answer(file.read(&format!("{prefix}{}", wanted.path), wanted.shape)?))
-        };
-        self.design().build(&read, device, None)
     }
 
     /// This model on `device`. With `packing` it is quicker, but can no longer be trained or saved.

@@ -66,6 +66,14 @@ impl Model {
     }
 }
 
+/// Copies a model folder with its weights in f16, which halves its size.
+pub fn copy_in_f16(from: &Path, to: &Path) -> Result<()> {
+    if Model::is_in(to) {
+        return Err(Error::usage("the folder already holds a model").in_file(to));
+    }
+    Model::open(from, &Device::flex())?.save(to, Float::F16)
+}
+
 impl Card {
     /// Replaces only the card of the model in `folder`, atomically.
     pub(crate) fn save(&self, folder: &Path) -> Result<()> {

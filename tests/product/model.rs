@@ -14,7 +14,7 @@ fn info_lists_the_cpu() {
 fn info_gives_a_models_labels_and_scores() {
     let (folder, model) = (Folder::new(), tiny::model().to_str().unwrap());
     let shown = folder.run(&["info", model]);
-    for fact in ["LOC ORG PER", "BERT, 2 layers", "lexicon (4 words)", "\ndev:\n", "micro"] {
+    for fact in ["LOC ORG PER", "2-layer BERT", "lexicon (4 words)", "\ndev:\n", "micro"] {
         assert!(shown.ok().contains(fact), "no {fact:?} in: {}", shown.stdout);
     }
     let summary: Value =

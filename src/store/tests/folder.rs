@@ -8,10 +8,10 @@ use crate::{
     device::{Hardware, PrecisionChoice},
     model::Wanted,
     score::Counts,
-    store::{DataRecord, Epoch, Files, Float, Saved, Summary},
+    store::{DataRecord, Epoch, Files, Float, Saved, Summary, copy_in_f16},
 };
 
-fn saved(float: Float) -> (Model, TempDir) {
+fn saved() -> (Model, TempDir) {
     let (mut model, folder) = (model(""), tempfile::tempdir().unwrap());
     let mut counts = Counts::default();
     counts.add(&[Span::new(0, 1, "地 名")], &[]);
@@ -19,7 +19,7 @@ fn saved(float: Float) -> (Model, TempDir) {
     model.card.data.insert("train".into(), DataRecord::of(&documents()));
     model.card.history.push(Epoch { epoch: 1, loss: 2.5, ..Epoch::default() });
     model.card.training.insert("epochs".into(), 1.into());
-    model.save(folder.path(), float).unwrap();
+    model.save(folder.path(), Float::F32).unwrap();
     (model, folder)
 }
 
@@ -36,7 +36,7 @@ fn tagger(folder: &TempDir) -> crate::Result<Tagger> {
 
 #[test]
 fn the_card_reads_back_and_can_be_replaced_alone() {
-    let (mut model, folder) = saved(Float::F32);
+    let (mut model, folder) = saved();
     let summary = Summary::read(folder.path()).unwrap();
     assert_eq!((&summary.card, summary.parameters), (&model.card, model.network.num_params()));
     model.card.temperature = 1.5;
@@ -46,7 +46,7 @@ fn the_card_reads_back_and_can_be_replaced_alone() {
 
 #[test]
 fn auto_precision_leaves_int8_when_the_card_says_it_costs_too_much() {
-    let (mut model, folder) = saved(Float::F32);
+    let (mut model, folder) = saved();
     model.card.int8_f1_loss = Some(0.0021);
     model.card.save(folder.path()).unwrap();
     assert_ne!(tagger(&folder).unwrap().precision(), Precision::Int8);
@@ -54,7 +54,9 @@ fn auto_precision_leaves_int8_when_the_card_says_it_costs_too_much() {
 
 #[test]
 fn half_precision_weights_load_from_embedded_bytes() {
-    let (model, folder) = saved(Float::F16);
+    let ((model, original), folder) = (saved(), tempfile::tempdir().unwrap());
+    copy_in_f16(original.path(), folder.path()).unwrap();
+    assert_refused(copy_in_f16(folder.path(), original.path()), "already holds a model");
     let file = |entry: std::io::Result<fs::DirEntry>| {
         let entry = entry.unwrap();
         (
@@ -69,7 +71,7 @@ fn half_precision_weights_load_from_embedded_bytes() {
 
 #[test]
 fn diverged_weights_never_replace_a_good_model() {
-    let (model, folder) = saved(Float::F32);
+    let (model, folder) = saved();
     let nan = |wanted: &Wanted| Ok(wanted.answer(wanted.draw(0)).mul_scalar(f32::NAN));
     let diverged = model.design().build(&nan, &Device::flex(), None).unwrap();
     assert_refused(diverged.save(folder.path(), Float::F32), "not finite");
@@ -78,7 +80,7 @@ fn diverged_weights_never_replace_a_good_model() {
 
 #[test]
 fn files_that_disagree_are_refused_with_the_cause() {
-    let (_, original) = saved(Float::F32);
+    let (_, original) = saved();
     for (file, old, new, cause) in [
         ("config.toml", "format = 1", "format = 2\nnew = 0", "format 2"),
         ("config.toml", "window", "widow", "config.toml:5: unknown field `widow`"),
@@ -98,7 +100,7 @@ fn files_that_disagree_are_refused_with_the_cause() {
 
 #[test]
 fn text_files_resaved_on_windows_give_the_same_model() {
-    let (model, folder) = saved(Float::F32);
+    let (model, folder) = saved();
     for file in ["config.toml", "card.toml", "vocabulary.txt", "lexicon.txt", "labels.json"] {
         let path = folder.path().join(file);
         fs::write(
@@ -114,7 +116,7 @@ fn text_files_resaved_on_windows_give_the_same_model() {
 #[test]
 fn a_damaged_folder_is_refused_or_works_but_never_panics() {
     let rounds: u64 = std::env::var("HANSPAN_FUZZ").map_or(300, |rounds| rounds.parse().unwrap());
-    let (_, folder) = saved(Float::F32);
+    let (_, folder) = saved();
     let mut paths: Vec<_> =
         fs::read_dir(folder.path()).unwrap().map(|entry| entry.unwrap().path()).collect();
     paths.sort();
