@@ -66,6 +66,10 @@ impl Config {
             Error::usage(format!("this is not valid TOML: {}", error.message()))
                 .at_line(line_at(error.span().map_or(0, |span| span.start)))
         })?;
+        if table.is_empty() {
+            return Err(Error::usage("there are no settings in this file")
+                .with_help("`hanspan train --print-config` writes one to start from"));
+        }
         let locate = |key: &str, error: Error| match offset_of(text, key) {
             Some(offset) => error.at_line(line_at(offset)),
             None => error,
@@ -231,6 +235,11 @@ mod tests {
             let error = Config::parse(text).unwrap_err().to_string();
             assert!(error.starts_with("line 3: "), "{error}");
         }
+    }
+
+    #[test]
+    fn an_empty_file_is_not_taken_for_the_defaults() {
+        assert!(Config::parse("\n").unwrap_err().message().contains("no settings"));
     }
 
     #[test]

@@ -3,12 +3,12 @@
 mod args;
 mod completions;
 mod data;
-mod info;
 mod eval;
+mod info;
 mod logger;
-mod train;
 mod predict;
 mod serve;
+mod train;
 
 use std::{
     fmt::Display,

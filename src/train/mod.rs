@@ -133,8 +133,7 @@ fn train_on(
         let names: Vec<&str> = processors.iter().map(Processor::name).collect();
         let label = format!("{} in {precision}", names.join(" and "));
         log::info!(
-            "training on {label}: {} epochs, {} steps, into {}",
-            plan.epochs,
+            "training on {label}, for up to {} steps, into {}",
             plan.steps,
             folder.display()
         );
@@ -180,6 +179,9 @@ fn advise(error: Error, folder: &Path, options: &TrainOptions) -> Error {
                 format!("training diverged: {}{}", error.message(), kept.unwrap_or_default()),
             )
             .with_help("lower training.rates, set training.clip to 1, or try --precision f32")
+        }
+        ErrorKind::Io(_) if checkpoint::path(folder).exists() => {
+            error.with_help("once that is mended, --resume continues from the last checkpoint")
         }
         _ => error,
     }

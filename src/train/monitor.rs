@@ -17,7 +17,7 @@ use burn::{
 use super::{
     Rates,
     batches::Plan,
-    pace::{Pace, rough_time},
+    pace::{Pace, Stretch, rough_time},
     step::Readings,
     validation::DevScores,
 };
@@ -38,7 +38,7 @@ pub(super) struct Monitor {
     epoch: usize,
     next_line: Instant,
     has_estimated: bool,
-    /// The losses and the steps since the last line.
+    /// The losses and the characters since the last line.
     recent: (f64, usize),
 }
 
@@ -73,27 +73,37 @@ impl Monitor {
         self.train_event(LearnerEvent::StartSplit { epoch_number: epoch, total_items });
     }
 
-    /// Reports the `steps` steps that end at `step`, whose losses add up to `loss`.
-    pub fn steps_taken(&mut self, step: usize, steps: usize, loss: f64, rates: Rates, pace: &Pace) {
-        let mean = Tensor::from_floats([(loss / steps as f64) as f32], &Device::flex());
+    /// Reports a stretch that ends at `step`, and whose losses add up to `loss`.
+    pub fn steps_taken(
+        &mut self,
+        step: usize,
+        stretch: Stretch,
+        loss: f64,
+        rates: Rates,
+        pace: &Pace,
+    ) {
+        let Plan { epochs, steps: all, characters_a_step, .. } = self.plan;
+        // As for texts of average length, or the plot would mostly show how long the batches are.
+        let typical =
+            |(loss, characters): (f64, usize)| loss * characters_a_step / characters as f64;
+        let mean =
+            Tensor::from_floats([typical((loss, stretch.characters)) as f32], &Device::flex());
         let readings = Readings { loss: mean, rates, speed: pace.speed() };
         let range = self.plan.steps_of(self.epoch);
         self.train_event(item(readings, step - range.start, range.len()));
 
-        self.recent = (self.recent.0 + loss, self.recent.1 + steps);
+        self.recent = (self.recent.0 + loss, self.recent.1 + stretch.characters);
         if self.held.is_some() || pace.overall.steps < 4 || Instant::now() < self.next_line {
             return;
         }
-        let Plan { epochs, steps: all, characters_a_step, .. } = self.plan;
         let left = rough_time((all - step) as f64 * characters_a_step / pace.speed());
         if !std::mem::replace(&mut self.has_estimated, true) {
             log::info!("judging by the first steps, training will take about {left}");
         }
-        let (loss, steps) = std::mem::take(&mut self.recent);
         log::info!(
             "epoch {}/{epochs}, step {step}/{all}: loss {:.2}, {:.0} characters/s, ETA {left}",
             self.epoch,
-            loss / steps as f64,
+            typical(std::mem::take(&mut self.recent)),
             pace.speed()
         );
         self.next_line = Instant::now() + LINE_EVERY;

@@ -180,8 +180,10 @@ impl Trainer<'_> {
             self.end_epoch(epoch, exam)?;
             if patience > 0 && epoch < epochs && self.run.progress.epochs_without_gain() >= patience
             {
-                self.monitor
-                    .note(format!("stopping early: no gain in dev F1 for {patience} epochs"));
+                self.monitor.note(format!(
+                    "stopping early: dev F1 last rose in epoch {}",
+                    epoch - patience
+                ));
                 break;
             }
         }
@@ -250,7 +252,7 @@ impl Trainer<'_> {
         progress.loss += sums[0];
         self.pace.add(Stretch { time: since.elapsed(), ..stretch });
         let rates = settings.rates_at(progress.step - 1, plan.steps);
-        self.monitor.steps_taken(progress.step, stretch.steps, sums[0], rates, &self.pace);
+        self.monitor.steps_taken(progress.step, stretch, sums[0], rates, &self.pace);
         Ok(())
     }
 
