@@ -17,6 +17,15 @@ use crate::{
 const PRESETS: &[(&str, &str)] = &[
     ("mmiee", include_str!("../presets/mmiee.toml")),
     ("mmiee-paper", include_str!("../presets/mmiee-paper.toml")),
+    ("mfe-bert", include_str!("../presets/mfe-bert.toml")),
+    ("mfe-static", include_str!("../presets/mfe-static.toml")),
+    ("bilstm-crf", include_str!("../presets/bilstm-crf.toml")),
+    ("bert-bilstm-crf", include_str!("../presets/bert-bilstm-crf.toml")),
+    ("lebert", include_str!("../presets/lebert.toml")),
+    ("softlexicon", include_str!("../presets/softlexicon.toml")),
+    ("flat", include_str!("../presets/flat.toml")),
+    ("mect", include_str!("../presets/mect.toml")),
+    ("lattice-lstm", include_str!("../presets/lattice-lstm.toml")),
 ];
 
 /// A model's architecture, and how to train it. The default is the preset `mmiee`.

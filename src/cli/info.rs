@@ -66,15 +66,25 @@ fn facts(summary: &Summary) -> Vec<(String, String)> {
     ];
     let features: Vec<&str> =
         features.into_iter().filter_map(|(on, name)| on.then_some(name)).collect();
+    let reads_words =
+        matches!(config.encoder.kind, EncoderKind::Flat | EncoderKind::Mect | EncoderKind::Lattice);
     let features = match (features.join(", "), config.fusion.kind) {
         (names, _) if names.is_empty() => "none".into(),
+        (names, FusionKind::Adapter) if reads_words => names,
         (names, FusionKind::Adapter) => format!("{names}; through the adapter"),
+        (names, FusionKind::Lebert) => format!("{names}; through LEBERT's adapter"),
+        (names, FusionKind::Softlexicon) => format!("{names}; as SoftLexicon's sets"),
         (names, FusionKind::Concatenation) => format!("{names}; concatenated"),
     };
+    let stack =
+        |name| format!("{name}, {} layers of {}", config.encoder.layers, config.encoder.size);
     let encoder = match config.encoder.kind {
-        EncoderKind::Bilstm => {
-            format!("{}-layer BiLSTM of {}", config.encoder.layers, config.encoder.size)
-        }
+        EncoderKind::Bilstm => stack("BiLSTM"),
+        EncoderKind::Bigru => stack("BiGRU"),
+        EncoderKind::Transformer => stack("transformer"),
+        EncoderKind::Flat => stack("FLAT"),
+        EncoderKind::Mect => stack("MECT"),
+        EncoderKind::Lattice => stack("Lattice LSTM"),
         EncoderKind::None => "none".into(),
     };
     let always = [

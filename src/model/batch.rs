@@ -5,7 +5,7 @@ use std::borrow::Borrow;
 use burn::prelude::*;
 use hanspan_kernels::{Lookup, Sequences};
 
-use super::{BackboneKind, FeatureConfig, FusionKind, ModelConfig};
+use super::{BackboneKind, FeatureConfig, ModelConfig};
 use crate::{
     Document,
     corpus::TagSet,
@@ -16,12 +16,14 @@ use crate::{
 const LONGEST_PLACED: usize = 6;
 /// Beginning, inside and end, for each length of word.
 pub(super) const WORD_PLACES: usize = 3 * LONGEST_PLACED;
+/// In FLAT, this many pairs of characters take the memory that a device allows for one token.
+const PAIRS_A_TOKEN: usize = 16;
 
 /// One text, no longer than the window and not empty.
 #[derive(Clone, Debug)]
 pub(crate) struct Example {
-    characters: Vec<char>,
-    words: Vec<WordMatch>,
+    pub(super) characters: Vec<char>,
+    pub(super) words: Vec<WordMatch>,
     gold: Vec<u32>,
 }
 
@@ -40,6 +42,7 @@ pub(crate) struct Batch {
     pub characters: Sequences,
     /// Each text's rows in the backbone.
     pub tokens: Sequences,
+    pub(super) texts: Vec<Example>,
     pub(super) gold: Vec<u32>,
     pub(super) ids: Lookup,
     pub(super) positions: Lookup,
@@ -63,6 +66,18 @@ pub(super) struct WordInputs {
 }
 
 impl Batch {
+    /// Every match of a word, with its place among the batch's characters.
+    pub(super) fn matches(&self) -> impl Iterator<Item = WordMatch> {
+        self.texts.iter().zip(self.characters.ranges()).flat_map(|(text, rows)| {
+            let moved = move |&WordMatch { start, end, word }| WordMatch {
+                start: rows.start + start,
+                end: rows.start + end,
+                word,
+            };
+            text.words.iter().map(moved)
+        })
+    }
+
     /// The features that are fixed numbers: glyph, sound and, under concatenation, class.
     pub(super) fn spelling(&self, device: &Device) -> Option<Tensor<2>> {
         self.spelling.clone().map(|data| Tensor::from_data(data, device))
@@ -78,6 +93,7 @@ pub(crate) struct Featurizer {
     features: FeatureConfig,
     framed: bool,
     concatenated: bool,
+    pairwise: bool,
 }
 
 impl Featurizer {
@@ -88,8 +104,9 @@ impl Featurizer {
         tags: TagSet,
     ) -> Self {
         let framed = config.backbone.kind == BackboneKind::Bert;
-        let concatenated = config.fusion.kind == FusionKind::Concatenation;
-        Self { vocabulary, lexicon, tags, features: config.features.clone(), framed, concatenated }
+        let concatenated = !config.fusion.kind.is_inside();
+        let (features, pairwise) = (config.features.clone(), config.encoder.kind.is_pairwise());
+        Self { vocabulary, lexicon, tags, features, framed, concatenated, pairwise }
     }
 
     /// A training example, from a document that `text::training_windows` gave.
@@ -106,6 +123,12 @@ impl Featurizer {
     /// The rows that a text of this many characters takes in the backbone.
     pub fn tokens_for(&self, characters: usize) -> usize {
         characters + 2 * usize::from(self.framed)
+    }
+
+    /// What a text of this many characters counts for against a device's limit on a batch's tokens.
+    pub fn load_of(&self, characters: usize) -> usize {
+        let pairs = usize::from(self.pairwise) * characters * characters;
+        self.tokens_for(characters).max(pairs / PAIRS_A_TOKEN)
     }
 
     /// Joins one or more examples.
@@ -137,6 +160,7 @@ impl Featurizer {
         };
         let first_rows = characters.ranges().map(|range| placed[range.start].0);
         Batch {
+            texts: examples.iter().copied().cloned().collect(),
             gold: examples.iter().flat_map(|example| example.gold.iter().copied()).collect(),
             ids: Lookup::one_each(ids),
             positions: Lookup::one_each(

@@ -5,8 +5,7 @@ use hanspan_kernels::{Activation, Dropout, Sequences, attention, dropout, lookup
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Batch, Builder, FusionKind, Init, ModelConfig, Pass,
-    adapter::Adapter,
+    Batch, Builder, Init, ModelConfig, Pass,
     config::{MAX_WIDTH, within},
     layers::{Dense, Norm},
 };
@@ -52,7 +51,7 @@ impl BertShape {
         let layers = config.backbone.layers.unwrap_or(self.num_hidden_layers);
         let check = || {
             within("backbone.layers", layers, 1..=self.num_hidden_layers)?;
-            if config.fusion.kind == FusionKind::Adapter {
+            if config.fusion.kind.is_inside() {
                 within("fusion.after_layer", config.fusion.after_layer, 0..=layers)?;
             }
             within("window", config.window, 8..=self.max_position_embeddings - 2) // [CLS] and [SEP] take two
@@ -75,7 +74,7 @@ pub(super) struct Bert {
 impl Bert {
     pub fn new(builder: &Builder, shape: &BertShape, config: &ModelConfig) -> Result<Self> {
         let (hidden, layers) = (shape.hidden_size, shape.layers_for(config)?);
-        let dropout = config.backbone.dropout as f32;
+        let dropout = if config.backbone.frozen { 0.0 } else { config.backbone.dropout as f32 };
         let layer = |index: usize| Layer::new(&builder.at("layers").at(index), shape, dropout);
         Ok(Self {
             positions: builder.param(
@@ -95,7 +94,7 @@ impl Bert {
     pub fn forward(
         &self,
         tokens: Tensor<2>,
-        adapter: Option<&Adapter>,
+        adapter: Option<impl FnOnce(Tensor<2>) -> Tensor<2>>,
         batch: &Batch,
         pass: Pass,
     ) -> Tensor<2> {
@@ -108,7 +107,7 @@ impl Bert {
             return through(&self.layers, hidden, &batch.tokens, pass.at(1));
         };
         let (lower, upper) = self.layers.split_at(self.before_adapter);
-        let hidden = adapter.forward(through(lower, hidden, &batch.tokens, pass.at(1)), batch);
+        let hidden = adapter(through(lower, hidden, &batch.tokens, pass.at(1)));
         through(upper, hidden, &batch.tokens, pass.at(2))
     }
 }
@@ -120,7 +119,7 @@ fn through(layers: &[Layer], hidden: Tensor<2>, sequences: &Sequences, pass: Pas
 }
 
 #[derive(Module, Debug)]
-struct Layer {
+pub(super) struct Layer {
     qkv: Dense,
     attended: Dense,
     attention_norm: Norm,
@@ -132,7 +131,7 @@ struct Layer {
 }
 
 impl Layer {
-    fn new(builder: &Builder, shape: &BertShape, dropout: f32) -> Result<Self> {
+    pub fn new(builder: &Builder, shape: &BertShape, dropout: f32) -> Result<Self> {
         let (hidden, inner) = (shape.hidden_size, shape.intermediate_size);
         let dense = |name: &str, shape| {
             Dense::starting(&builder.at(name), shape, BERT_INIT, Init::Constant(0.0))
@@ -150,7 +149,7 @@ impl Layer {
         })
     }
 
-    fn forward(&self, hidden: Tensor<2>, sequences: &Sequences, pass: Pass) -> Tensor<2> {
+    pub fn forward(&self, hidden: Tensor<2>, sequences: &Sequences, pass: Pass) -> Tensor<2> {
         let dropout = |site| pass.at(site).dropout(self.dropout);
         let qkv = self.qkv.forward(hidden.clone(), Activation::None, pass.precision);
         let context = attention(qkv, sequences, self.heads, dropout(0));

@@ -175,13 +175,24 @@ pub enum FusionKind {
     Adapter,
     /// Concatenation after the backbone, then layer normalisation (MFE-NER).
     Concatenation,
+    /// Attention from each character to its words, between two of BERT's layers (LEBERT).
+    Lebert,
+    /// Four weighted sums of word vectors, concatenated after the backbone (SoftLexicon).
+    Softlexicon,
+}
+
+impl FusionKind {
+    /// Whether it comes between BERT's layers, and not after them.
+    pub(super) fn is_inside(self) -> bool {
+        matches!(self, Self::Adapter | Self::Lebert)
+    }
 }
 
 /// Where the features meet the backbone.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct FusionConfig {
-    /// An adapter or concatenation.
+    /// How they are joined.
     pub kind: FusionKind,
     /// How many of BERT's layers come before the adapter. After a static table, it follows at once.
     pub after_layer: usize,
@@ -202,27 +213,53 @@ impl Default for FusionConfig {
 pub enum EncoderKind {
     /// Bidirectional LSTM layers.
     Bilstm,
+    /// Bidirectional GRU layers.
+    Bigru,
+    /// Transformer layers, with sinusoidal positions.
+    Transformer,
+    /// A transformer over characters and words, with relative positions (FLAT).
+    Flat,
+    /// FLAT, and a stream of radicals that swaps queries with it (MECT).
+    Mect,
+    /// Bidirectional LSTM layers with a cell for each word (Lattice LSTM).
+    Lattice,
     /// The output layer reads the fused vectors directly.
     None,
+}
+
+impl EncoderKind {
+    /// Whether it holds a vector for each pair of a text's tokens.
+    pub(super) fn is_pairwise(self) -> bool {
+        matches!(self, Self::Flat | Self::Mect)
+    }
 }
 
 /// What reads the fused vectors ahead of the CRF.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct EncoderConfig {
-    /// A BiLSTM or nothing.
+    /// Its architecture.
     pub kind: EncoderKind,
     /// The number of layers.
     pub layers: usize,
-    /// The width of each direction.
+    /// The width of each direction, or of an encoder with attention.
     pub size: usize,
+    /// The number of attention heads. `size` is rounded up to a multiple of it.
+    pub heads: usize,
     /// The dropout rate before and after the encoder.
     pub dropout: f64,
 }
 
 impl Default for EncoderConfig {
     fn default() -> Self {
-        Self { kind: EncoderKind::Bilstm, layers: 2, size: 300, dropout: 0.5 }
+        Self { kind: EncoderKind::Bilstm, layers: 2, size: 300, heads: 8, dropout: 0.5 }
+    }
+}
+
+impl EncoderConfig {
+    /// The width of all attention heads together.
+    pub(super) fn attention_width(&self) -> usize {
+        self.size.next_multiple_of(self.heads)
     }
 }
 
@@ -243,6 +280,7 @@ impl ModelConfig {
             .try_for_each(|&weight| within("fusion.weights", weight, -100.0..=100.0))?;
         within("encoder.layers", encoder.layers, 1..=16)?;
         within("encoder.size", encoder.size, 1..=4096)?;
+        within("encoder.heads", encoder.heads, 1..=64)?;
         within("encoder.dropout", encoder.dropout, 0.0..=0.95)?;
         if let (BackboneKind::Bert, Start::Vectors(path)) = (backbone.kind, &backbone.start) {
             return Err(Error::usage(format!(
@@ -250,7 +288,32 @@ impl ModelConfig {
             ))
             .with_help("use \"bert\" or \"random\", or set backbone.kind to \"static\""));
         }
+        if encoder.kind.is_pairwise() {
+            within("window", self.window, 8..=512).map_err(|error| {
+                error.with_help("FLAT's and MECT's memory grows with its square")
+            })?;
+        }
+        if encoder.kind == EncoderKind::Mect && !features.radical {
+            return Err(Error::usage("MECT needs features.radical")
+                .with_help("set it to true, or set encoder.kind to \"flat\""));
+        }
+        let FeatureConfig { radical, glyph, phonetic, class, word_positions, .. } =
+            self.for_fusion().features;
+        if matches!(fusion.kind, FusionKind::Lebert | FusionKind::Softlexicon)
+            && (radical || glyph || phonetic || class || word_positions || !features.lexicon)
+        {
+            return Err(Error::usage("LEBERT and SoftLexicon fuse features.lexicon, and no other")
+                .with_help("for others, set fusion.kind to \"adapter\" or \"concatenation\""));
+        }
         Ok(())
+    }
+
+    /// These settings without the features that the encoder reads for itself.
+    pub(super) fn for_fusion(&self) -> Self {
+        let (mut rest, kind) = (self.clone(), self.encoder.kind);
+        rest.features.lexicon &= !kind.is_pairwise() && kind != EncoderKind::Lattice;
+        rest.features.radical &= kind != EncoderKind::Mect;
+        rest
     }
 }
 

@@ -44,6 +44,31 @@ impl Dense {
     }
 }
 
+/// `x W`, without a bias.
+#[derive(Module, Debug)]
+pub(super) struct Projection {
+    weight: Param<Tensor<2>>,
+    #[module(skip)]
+    packed: Option<PackedLinear>,
+}
+
+impl Projection {
+    pub fn new(builder: &Builder, shape: [usize; 2], init: Init) -> Result<Self> {
+        let weight = builder.param("weight", shape, init)?;
+        let zeros = || Tensor::zeros([shape[1]], &builder.device);
+        let pack = |precision| PackedLinear::new(weight.val(), zeros(), precision);
+        Ok(Self { packed: builder.packing.map(pack), weight })
+    }
+
+    pub fn forward(&self, x: Tensor<2>, precision: Precision) -> Tensor<2> {
+        if let Some(packed) = &self.packed {
+            return packed.forward(x, Activation::None);
+        }
+        let zeros = Tensor::zeros([self.weight.dims()[1]], &x.device());
+        linear(x, self.weight.val(), zeros, Activation::None, precision)
+    }
+}
+
 #[derive(Module, Debug)]
 pub(super) struct Norm {
     gamma: Param<Tensor<1>>,

@@ -1,12 +1,14 @@
 //! The network: Burn modules over the kernels, and the settings and inputs they are built from.
 
 mod adapter;
+mod baselines;
 mod batch;
 mod bert;
 mod builder;
 mod config;
 mod crf;
 mod encoder;
+mod frozen;
 mod layers;
 mod network;
 mod parameters;

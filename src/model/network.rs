@@ -6,9 +6,11 @@ use hanspan_kernels::{Activation, BestPaths, Precision, dropout, lookup};
 use super::{
     Batch, BertShape, Builder, EncoderKind, Featurizer, FusionKind, Init, ModelConfig, Pass,
     adapter::{Adapter, Concatenation},
+    baselines::{BiGru, Flat, Lattice, Lebert, Mect, SoftLexicon, Transformer},
     bert::{BERT_INIT, Bert},
     crf::Crf,
     encoder::BiLstm,
+    frozen::FrozenOutputs,
     layers::Dense,
 };
 use crate::{Result, text::CLASSES};
@@ -22,10 +24,20 @@ pub(crate) struct Network {
     bert: Option<Bert>,
     adapter: Option<Adapter>,
     concatenation: Option<Concatenation>,
+    lebert: Option<Lebert>,
+    softlexicon: Option<SoftLexicon>,
     encoder: Vec<BiLstm>,
+    gru: Vec<BiGru>,
+    transformer: Option<Transformer>,
+    flat: Option<Flat>,
+    mect: Option<Mect>,
+    lattice: Option<Lattice>,
     output: Dense,
     pub crf: Crf,
     dropout: f32,
+    /// Present when nothing that is trained comes before BERT's output, on a CPU.
+    #[module(skip)]
+    frozen: Option<FrozenOutputs>,
 }
 
 impl Network {
@@ -42,40 +54,80 @@ impl Network {
         let characters = builder.param("characters", [inputs.vocabulary.len(), hidden], init)?;
         let bert = bert.map(|shape| Bert::new(&builder.at("bert"), shape, config)).transpose()?;
 
-        let small = builder.in_f32();
+        let (small, fused) = (builder.in_f32(), &config.for_fusion());
         let (mut classes, mut adapter, mut concatenation) = (None, None, None);
+        let (mut lebert, mut softlexicon) = (None, None);
+        let mut width = hidden;
         match config.fusion.kind {
             FusionKind::Adapter => {
                 // Zeros, so that training starts from what BERT already knows.
                 let table = || builder.param("classes", [CLASSES, hidden], Init::Constant(0.0));
                 classes = config.features.class.then(table).transpose()?;
-                adapter = Adapter::new(&small.at("adapter"), config, inputs, hidden)?;
+                adapter = Adapter::new(&small.at("adapter"), fused, inputs, hidden)?;
             }
             FusionKind::Concatenation => {
-                concatenation =
-                    Some(Concatenation::new(&small.at("concatenation"), config, inputs, hidden)?);
+                let layer = Concatenation::new(&small.at("concatenation"), fused, inputs, hidden)?;
+                width = concatenation.insert(layer).width;
+            }
+            FusionKind::Lebert => {
+                lebert = Some(Lebert::new(&builder.at("lebert"), config, inputs, hidden)?);
+            }
+            FusionKind::Softlexicon => {
+                softlexicon = Some(SoftLexicon::new(&small.at("softlexicon"), config, inputs)?);
+                width += 4 * config.features.word_size;
             }
         }
 
-        let mut width = concatenation.as_ref().map_or(hidden, |concatenation| concatenation.width);
-        let mut encoder = Vec::new();
-        if config.encoder.kind == EncoderKind::Bilstm {
-            for index in 0..config.encoder.layers {
-                encoder.push(BiLstm::new(
-                    &builder.at("encoder").at(index),
-                    width,
-                    config.encoder.size,
-                )?);
-                width = 2 * config.encoder.size;
+        let (mut encoder, mut gru, mut lattice) = (Vec::new(), Vec::new(), None);
+        let (mut transformer, mut flat, mut mect) = (None, None, None);
+        let (size, attended) = (config.encoder.size, config.encoder.attention_width());
+        let widths = (0..config.encoder.layers).map(|n| (n, if n == 0 { width } else { 2 * size }));
+        let width = match config.encoder.kind {
+            EncoderKind::Bilstm => {
+                let layer = |(n, width)| BiLstm::new(&builder.at("encoder").at(n), width, size);
+                encoder = widths.map(layer).collect::<Result<_>>()?;
+                2 * size
             }
-        }
+            EncoderKind::Bigru => {
+                let layer = |(n, width)| BiGru::new(&builder.at("gru").at(n), width, size);
+                gru = widths.map(layer).collect::<Result<_>>()?;
+                2 * size
+            }
+            EncoderKind::Lattice => {
+                lattice = Some(Lattice::new(&builder.at("lattice"), config, inputs, width)?);
+                2 * size
+            }
+            EncoderKind::Transformer => {
+                transformer = Some(Transformer::new(&builder.at("transformer"), config, width)?);
+                attended
+            }
+            EncoderKind::Flat => {
+                flat = Some(Flat::new(&builder.at("flat"), config, inputs, width)?);
+                attended
+            }
+            EncoderKind::Mect => {
+                mect = Some(Mect::new(&builder.at("mect"), config, inputs, width)?);
+                2 * attended
+            }
+            EncoderKind::None => width,
+        };
+        let fixed = !trained && classes.is_none() && adapter.is_none() && lebert.is_none();
+        let worth_keeping = fixed && bert.is_some() && builder.device == Device::flex();
         Ok(Self {
             characters: characters.set_require_grad(trained),
             classes,
             bert: bert.set_require_grad(trained),
             adapter,
             concatenation,
+            lebert,
+            softlexicon,
             encoder,
+            gru,
+            transformer,
+            flat,
+            mect,
+            lattice,
+            frozen: worth_keeping.then(FrozenOutputs::default),
             output: Dense::new(&small.at("output"), width, inputs.tags.len())?,
             crf: Crf::new(&builder.at("crf"), &inputs.tags)?,
             dropout: config.encoder.dropout as f32,
@@ -84,12 +136,17 @@ impl Network {
 
     /// Each tag's score at each character: `[characters, tags]`.
     pub fn emissions(&self, batch: &Batch, pass: Pass) -> Tensor<2> {
-        self.emissions_from(self.embed(batch), batch, pass)
+        self.head(self.backbone(self.embed(batch), batch, pass), batch, pass)
     }
 
     /// The negative log-likelihood of the gold tags, as a mean over sequences: `[1]`.
     pub fn loss(&self, batch: &Batch, pass: Pass) -> Tensor<1> {
-        self.loss_from(self.embed(batch), batch, pass)
+        let compute = || self.backbone(self.embed(batch), batch, pass);
+        let hidden = match &self.frozen {
+            Some(outputs) => outputs.recall_or(batch, &self.device(), compute),
+            None => compute(),
+        };
+        self.crf.loss(self.head(hidden, batch, pass), batch, 1.0)
     }
 
     /// Each sequence's best tags, and their probabilities at this temperature.
@@ -109,34 +166,59 @@ impl Network {
 
     /// [`Self::loss`] from given input embeddings.
     pub fn loss_from(&self, embeddings: Tensor<2>, batch: &Batch, pass: Pass) -> Tensor<1> {
-        self.crf.loss(self.emissions_from(embeddings, batch, pass), batch, 1.0)
+        self.crf.loss(self.head(self.backbone(embeddings, batch, pass), batch, pass), batch, 1.0)
     }
 
     /// What the encoder reads: `[characters, width]`.
+    #[cfg(test)]
     pub fn fuse(&self, embeddings: Tensor<2>, batch: &Batch, pass: Pass) -> Tensor<2> {
-        let hidden = match (&self.bert, &self.adapter) {
-            (Some(bert), adapter) => {
-                lookup(bert.forward(embeddings, adapter.as_ref(), batch, pass), &batch.unframe)
-            }
-            (None, Some(adapter)) => adapter.forward(embeddings, batch),
-            (None, None) => embeddings,
+        self.concatenate(self.backbone(embeddings, batch, pass), batch)
+    }
+
+    /// The backbone's output, with the features that enter inside it: `[characters, hidden]`.
+    fn backbone(&self, embeddings: Tensor<2>, batch: &Batch, pass: Pass) -> Tensor<2> {
+        let pass = pass.at(0);
+        let adapt = |hidden| match (&self.adapter, &self.lebert) {
+            (Some(adapter), _) => adapter.forward(hidden, batch),
+            (None, Some(lebert)) => lebert.forward(hidden, batch, pass.at(3)),
+            (None, None) => hidden,
         };
-        match &self.concatenation {
-            Some(concatenation) => concatenation.forward(hidden, batch),
-            None => hidden,
+        let Some(bert) = &self.bert else { return adapt(embeddings) };
+        let adapt = (self.adapter.is_some() || self.lebert.is_some()).then_some(adapt);
+        lookup(bert.forward(embeddings, adapt, batch, pass), &batch.unframe)
+    }
+
+    fn concatenate(&self, hidden: Tensor<2>, batch: &Batch) -> Tensor<2> {
+        match (&self.concatenation, &self.softlexicon) {
+            (Some(concatenation), _) => concatenation.forward(hidden, batch),
+            (None, Some(sets)) => Tensor::cat(vec![hidden, sets.forward(batch)], 1),
+            (None, None) => hidden,
         }
     }
 
-    fn emissions_from(&self, embeddings: Tensor<2>, batch: &Batch, pass: Pass) -> Tensor<2> {
-        let mut hidden =
-            dropout(self.fuse(embeddings, batch, pass.at(0)), pass.at(1).dropout(self.dropout));
-        if !self.encoder.is_empty() {
-            hidden = self
-                .encoder
-                .iter()
-                .fold(hidden, |x, layer| layer.forward(x, &batch.characters, pass.precision));
-            hidden = dropout(hidden, pass.at(2).dropout(self.dropout));
-        }
+    /// `None` if there is no encoder.
+    fn encode(&self, x: &Tensor<2>, batch: &Batch, pass: Pass) -> Option<Tensor<2>> {
+        let (x, texts, precision) = (x.clone(), &batch.characters, pass.precision);
+        Some(match self {
+            Self { transformer: Some(encoder), .. } => encoder.forward(x, texts, pass),
+            Self { flat: Some(encoder), .. } => encoder.forward(x, batch, pass),
+            Self { mect: Some(encoder), .. } => encoder.forward(x, batch, pass),
+            Self { lattice: Some(encoder), .. } => encoder.forward(x, batch, pass),
+            Self { gru, .. } if !gru.is_empty() => {
+                gru.iter().fold(x, |x, layer| layer.forward(x, texts, precision))
+            }
+            Self { encoder, .. } if !encoder.is_empty() => {
+                encoder.iter().fold(x, |x, layer| layer.forward(x, texts, precision))
+            }
+            _ => return None,
+        })
+    }
+
+    /// The emissions, from the backbone's output.
+    fn head(&self, hidden: Tensor<2>, batch: &Batch, pass: Pass) -> Tensor<2> {
+        let fused = dropout(self.concatenate(hidden, batch), pass.at(1).dropout(self.dropout));
+        let encoded = self.encode(&fused, batch, pass.at(3));
+        let hidden = encoded.map_or(fused, |x| dropout(x, pass.at(2).dropout(self.dropout)));
         self.output.forward(hidden, Activation::None, Precision::F32)
     }
 

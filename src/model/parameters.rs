@@ -64,7 +64,10 @@ impl ModuleVisitor for Collector {
                 (Group::Bert, index.parse().ok().map(|index: usize| index + 1))
             }
             ["bert" | "characters", ..] if self.has_bert => (Group::Bert, Some(0)),
-            ["encoder", ..] => (Group::Encoder, None),
+            [.., "words", "table"] => (Group::Adapter, None),
+            ["encoder" | "gru" | "transformer" | "flat" | "mect" | "lattice", ..] => {
+                (Group::Encoder, None)
+            }
             ["output" | "crf", ..] => (Group::Crf, None),
             _ => (Group::Adapter, None),
         };

@@ -91,7 +91,9 @@ impl Model {
         let values = |wanted: &Wanted| {
             if wanted.path == "characters" {
                 if let Some((_, table)) = bert_table.filter(|_| from_bert) {
-                    return Ok(table.to_vec());
+                    // BERT's vectors are small, and a static table has no layer norm after it.
+                    let scale = if is_bert { 1.0 } else { root_mean_square(table.iter()) };
+                    return Ok(table.iter().map(|value| value / scale.max(f32::EPSILON)).collect());
                 } else if let Some(vectors) = &character_vectors {
                     let specials = iter::repeat_n(
                         String::new(),

@@ -60,7 +60,7 @@ impl Engine {
             let mut rest = queue.lock().unwrap_or_else(PoisonError::into_inner);
             let mut tokens = 0;
             let fitting = rest.iter().take_while(|piece| {
-                tokens += self.model.featurizer.tokens_for(piece.characters.len());
+                tokens += self.model.featurizer.load_of(piece.characters.len());
                 tokens <= self.processor.batch_tokens()
             });
             let count = fitting.count().max(1);

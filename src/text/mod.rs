@@ -13,7 +13,7 @@ mod windows;
 pub use augmentation::Augmentation;
 pub use class::{CLASSES, class};
 pub use lexicon::{Lexicon, LexiconSources, WordMatch};
-pub use shape::{GLYPH_SIZE, RADICALS, glyph, radicals};
+pub use shape::{COMPONENTS, GLYPH_SIZE, RADICALS, components, glyph, radicals};
 pub use sound::{SOUND_SIZE, sound};
 pub use substitution::{Amount, Substitution};
 pub use vectors::{Vectors, read_vectors};

@@ -7,6 +7,12 @@ use rustc_hash::FxHashMap;
 /// How many values [`radicals`] takes, counting 0.
 pub const RADICALS: usize = 3166;
 
+/// How many values [`components`] takes, counting 0.
+pub const COMPONENTS: usize = 3179;
+
+/// A line for each character: itself, its head, its tail, its Wubi code and any inner components.
+static TABLE: &str = include_str!("../../datasets/characters.tsv");
+
 /// The length of a [`glyph`] vector: the Wubi keys `a` to `y`.
 pub const GLYPH_SIZE: usize = 25;
 
@@ -20,13 +26,12 @@ struct Shape {
 }
 
 static SHAPES: LazyLock<FxHashMap<char, Shape>> = LazyLock::new(|| {
-    let table = include_str!("../../datasets/characters.tsv");
     let mut ids = FxHashMap::default();
     let mut id = |radical| {
         let next = ids.len() as u32 + 1;
         *ids.entry(radical).or_insert(next)
     };
-    let rows = table.lines().filter_map(|line| {
+    let rows = TABLE.lines().filter_map(|line| {
         let mut fields = line.split('\t');
         let mut next = || fields.next()?.chars().next();
         let (character, parts) = (next()?, [next(), next()]);
@@ -38,6 +43,22 @@ static SHAPES: LazyLock<FxHashMap<char, Shape>> = LazyLock::new(|| {
                 wubi: fields.next()?,
             },
         ))
+    });
+    rows.collect()
+});
+
+static DECOMPOSITIONS: LazyLock<FxHashMap<char, Vec<u32>>> = LazyLock::new(|| {
+    let mut ids = FxHashMap::default();
+    let mut id = |part| {
+        let next = ids.len() as u32 + 1;
+        *ids.entry(part).or_insert(next)
+    };
+    let rows = TABLE.lines().filter_map(|line| {
+        let mut fields = line.split('\t');
+        let [character, head, tail, _, inner] = [(); 5].map(|()| fields.next().unwrap_or(""));
+        let parts = if head == character { [head, "", ""] } else { [head, inner, tail] };
+        let parts: Vec<u32> = parts.into_iter().flat_map(str::chars).map(&mut id).collect();
+        (!parts.is_empty()).then_some((character.chars().next()?, parts))
     });
     rows.collect()
 });
@@ -67,6 +88,11 @@ pub fn radicals(c: char) -> [u32; 2] {
     Shape::of(c).radicals
 }
 
+/// The ids of all of a character's components, in order; a lone 0 where it has none. They are part of the saved-model format.
+pub fn components(c: char) -> &'static [u32] {
+    DECOMPOSITIONS.get(&c).map_or(&[0], Vec::as_slice)
+}
+
 /// The sum of the one-hot vectors of a character's Wubi code; zeros where it has none.
 pub fn glyph(c: char) -> [f32; GLYPH_SIZE] {
     Shape::of(c).glyph()
@@ -83,6 +109,13 @@ mod tests {
         assert_eq!(radicals('动')[1], radicals('加')[0]);
         assert_eq!(radicals('马')[0], radicals('妈')[1]);
         assert_eq!(['m', '，', '😀'].map(radicals), [[0, 0]; 3]);
+    }
+
+    #[test]
+    fn components_include_the_inner_ones() {
+        assert_eq!(['度', '林', '马', 'm'].map(|c| components(c).len()), [3, 2, 1, 1]);
+        assert_eq!(components('度')[2], components('双')[0]);
+        assert_eq!(DECOMPOSITIONS.values().flatten().max(), Some(&(COMPONENTS as u32 - 1)));
     }
 
     #[test]

@@ -6,5 +6,6 @@ mod data;
 mod model;
 mod resume;
 mod serve;
+mod systems;
 mod tiny;
 mod train;
