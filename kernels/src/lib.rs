@@ -22,6 +22,7 @@ pub use failure::catch_failure;
 pub use ops::{
     adam::{Adam, Moments, squared_norm},
     attention::attention,
+    broadcast::{broadcast_add, broadcast_mul, sum_columns},
     crf::{BestPaths, FORBIDDEN, crf_decode, crf_loss},
     dropout::{Dropout, dropout},
     linear::{Activation, PackedLinear, linear},

@@ -1,7 +1,9 @@
 //! Words, radicals, glyphs and sounds, and the two ways to fuse them with the backbone.
 
 use burn::{module::Param, prelude::*};
-use hanspan_kernels::{Activation, Dropout, Lookup, Precision, linear, lookup};
+use hanspan_kernels::{
+    Activation, Dropout, Lookup, Precision, broadcast_mul, linear, lookup, sum_columns,
+};
 
 use super::{
     Batch, Builder, Featurizer, Init, ModelConfig,
@@ -49,7 +51,7 @@ impl Words {
         if let (Some(table), Some((matches, places))) = (&self.places, &words.places) {
             r = lookup(r, matches) + lookup(table.val(), places); // a row for each character of each match
         }
-        let weighted = (r.clone() * self.probe.val()).sum_dim(1) * r;
+        let weighted = broadcast_mul(r.clone(), sum_columns(broadcast_mul(r, self.probe.val())));
         self.align.forward(lookup(weighted, &words.covering), Activation::Relu, Precision::F32)
     }
 }
@@ -72,11 +74,11 @@ impl Radicals {
     }
 
     /// `ReLU(W_NR' V_r W_AR + b_NR)`
-    fn forward(&self, heads_then_tails: &Lookup) -> Tensor<2> {
-        let vectors = lookup(self.table.val(), heads_then_tails); // [2 * rows, size]
-        let [twice, size] = vectors.dims();
-        let mixed = (vectors.reshape([2, twice / 2 * size]) * self.ends.val()).sum_dim(0);
-        self.align.forward(mixed.reshape([twice / 2, size]), Activation::Relu, Precision::F32)
+    fn forward(&self, ends: &[Lookup; 2]) -> Tensor<2> {
+        let [head, tail] = [0, 1].map(|end| {
+            broadcast_mul(lookup(self.table.val(), &ends[end]), self.ends.val().narrow(0, end, 1))
+        });
+        self.align.forward(head + tail, Activation::Relu, Precision::F32)
     }
 }
 
@@ -132,9 +134,9 @@ impl Adapter {
         let spelling = self.spelling.as_ref().zip(batch.spelling(&hidden.device()));
         let spelling = spelling
             .map(|(align, vectors)| align.forward(vectors, Activation::Relu, Precision::F32));
-        let features = [words, radicals, spelling].into_iter().flatten().zip(&self.mix[1..]);
-        features
-            .fold(hidden * self.mix[0].val(), |sum, (feature, weight)| sum + feature * weight.val())
+        let terms = [Some(hidden), words, radicals, spelling].into_iter().flatten();
+        let weighted = terms.zip(&self.mix).map(|(term, weight)| broadcast_mul(term, weight.val()));
+        weighted.reduce(Tensor::add).expect("the hidden states are always a term")
     }
 }
 

@@ -51,7 +51,7 @@ pub(crate) struct Batch {
     pub(super) unframe: Lookup,
     // The rest have a row a token for the adapter, and a row a character for concatenation.
     pub(super) words: WordInputs,
-    pub(super) radicals: Lookup,
+    pub(super) radicals: [Lookup; 2],
     spelling: Option<TensorData>,
 }
 
@@ -206,12 +206,14 @@ impl Featurizer {
         }
     }
 
-    /// All heads, then all tails. A character without radicals gets zeros.
-    fn radicals(&self, rows: usize, placed: &[(u32, char)]) -> Lookup {
+    /// The heads, and the tails. A character without radicals gets zeros.
+    fn radicals(&self, rows: usize, placed: &[(u32, char)]) -> [Lookup; 2] {
         let wanted = placed.iter().filter(|_| self.features.radical);
-        let ends = wanted
-            .flat_map(|&(row, c)| [row, rows as u32 + row].into_iter().zip(text::radicals(c)));
-        Lookup::from_pairs(2 * rows, &ends.filter(|&(_, radical)| radical != 0).collect::<Vec<_>>())
+        let both: Vec<_> = wanted.map(|&(row, c)| (row, text::radicals(c))).collect();
+        [0, 1].map(|end| {
+            let pairs = both.iter().map(|&(row, radicals)| (row, radicals[end]));
+            Lookup::from_pairs(rows, &pairs.filter(|pair| pair.1 != 0).collect::<Vec<_>>())
+        })
     }
 
     fn spelling(&self, rows: usize, placed: &[(u32, char)]) -> Option<TensorData> {

@@ -1,7 +1,7 @@
 //! BERT above its token table, over sequences without padding.
 
 use burn::{module::Param, prelude::*};
-use hanspan_kernels::{Activation, Dropout, Sequences, attention, dropout, lookup};
+use hanspan_kernels::{Activation, Dropout, Sequences, attention, broadcast_add, dropout, lookup};
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -98,7 +98,8 @@ impl Bert {
         batch: &Batch,
         pass: Pass,
     ) -> Tensor<2> {
-        let places = lookup(self.positions.val(), &batch.positions) + self.token_type.val();
+        let places =
+            broadcast_add(lookup(self.positions.val(), &batch.positions), self.token_type.val());
         let hidden = dropout(
             self.norm.forward(tokens, places, Dropout::OFF),
             pass.at(0).dropout(self.dropout),

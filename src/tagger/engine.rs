@@ -37,16 +37,22 @@ pub(super) fn tag(engines: &[Engine], pieces: &mut [Piece]) -> Result<()> {
     // reuse their buffers.
     let mut sorted: Vec<&mut Piece> = pieces.iter_mut().collect();
     sorted.sort_by_key(|piece| Reverse(piece.characters.len()));
+    // Starting threads would delay a request of a few texts.
+    let is_small = sorted.len() <= 16;
     let queue = Mutex::new(&mut sorted[..]);
     match engines {
         // Whole batches side by side also share out the work that is serial within one.
         [cpu] if !cpu.processor.is_gpu() => {
             (0..rayon::current_num_threads()).into_par_iter().try_for_each(|_| cpu.drain(&queue))
         }
-        [gpu] => gpu.drain(&queue),
+        [gpu] if is_small => gpu.drain(&queue),
+        // Two threads a GPU: one prepares a batch while the other's is on the device.
         _ => thread::scope(|scope| {
-            let running: Vec<_> =
-                engines.iter().map(|engine| scope.spawn(|| engine.drain(&queue))).collect();
+            let running: Vec<_> = engines
+                .iter()
+                .chain(engines)
+                .map(|engine| scope.spawn(|| engine.drain(&queue)))
+                .collect();
             running.into_iter().try_for_each(|thread| {
                 thread.join().unwrap_or_else(|cause| panic::resume_unwind(cause))
             })

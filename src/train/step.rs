@@ -13,7 +13,7 @@ use burn::{
     tensor::{ExecutionError, Gradients},
     train::{ItemLazy, TrainOutput, TrainStep, train::MultiDevicesTrainStep},
 };
-use hanspan_kernels::{Lookup, Sequences, lookup};
+use hanspan_kernels::{Lookup, Sequences, lookup, sum_columns};
 
 use super::Rates;
 use crate::{
@@ -92,7 +92,7 @@ fn unit_per_text(rows: Tensor<2>, texts: &Sequences) -> Tensor<2> {
     let owners = texts.ranges().zip(0..).flat_map(|(rows, text)| rows.map(move |_| text));
     let members: Vec<(u32, u32)> = owners.zip(0..).collect();
     let squares =
-        lookup(rows.clone().square().sum_dim(1), &Lookup::from_pairs(texts.count(), &members));
+        lookup(sum_columns(rows.clone().square()), &Lookup::from_pairs(texts.count(), &members));
     let owners = Lookup::one_each(members.iter().map(|&(text, _)| text).collect());
     rows / lookup(squares.sqrt() + 1e-12, &owners)
 }

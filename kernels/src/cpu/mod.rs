@@ -2,6 +2,7 @@
 
 mod adam;
 mod attention;
+mod broadcast;
 mod buffer;
 mod crf;
 mod disjoint;

@@ -2,7 +2,7 @@
 
 use std::sync::Once;
 
-use burn::tensor::{Device, DeviceType, Tensor};
+use burn::tensor::{Device, Tensor};
 use burn_cubecl::CubeBackend;
 use cubecl::config::{
     CubeClRuntimeConfig, RuntimeConfig, cache::CacheConfig, streaming::StreamPolicy,
@@ -27,21 +27,25 @@ fn configure() {
 }
 
 pub(crate) fn list(api: Api) -> Vec<Gpu> {
-    let kind = match api {
-        #[cfg(feature = "cuda")]
-        Api::Cuda => DeviceType::Cuda,
-        #[cfg(feature = "vulkan")]
-        Api::Vulkan => DeviceType::Vulkan,
-        #[cfg(feature = "metal")]
-        Api::Metal => DeviceType::Metal,
-        #[cfg(feature = "wgpu")]
-        Api::Wgpu => DeviceType::Wgpu,
-        #[allow(unreachable_patterns, reason = "unless every feature is on")]
-        _ => return Vec::new(),
-    };
     configure();
-    let devices = catch_failure(|| Device::enumerate(kind).into_vec()).unwrap_or_default();
-    devices.into_iter().map(|device| Gpu { is_software: is_software(&device), device }).collect()
+    let devices = catch_failure(|| match api {
+        // Burn's own listing of CUDA devices would start every other interface too.
+        #[cfg(feature = "cuda")]
+        Api::Cuda => {
+            let first = cubecl::Device::Cuda(cubecl::cuda::CudaDevice::new(0)).to_id();
+            (0..cubecl::Device::enumerate(first).len()).map(Device::cuda).collect()
+        }
+        #[cfg(feature = "vulkan")]
+        Api::Vulkan => Device::enumerate(burn::tensor::DeviceType::Vulkan).into_vec(),
+        #[cfg(feature = "metal")]
+        Api::Metal => Device::enumerate(burn::tensor::DeviceType::Metal).into_vec(),
+        #[cfg(feature = "wgpu")]
+        Api::Wgpu => Device::enumerate(burn::tensor::DeviceType::Wgpu).into_vec(),
+        #[allow(unreachable_patterns, reason = "unless every feature is on")]
+        _ => Vec::new(),
+    });
+    let devices = devices.unwrap_or_default().into_iter();
+    devices.map(|device| Gpu { is_software: is_software(&device), device }).collect()
 }
 
 fn is_software(device: &Device) -> bool {

@@ -6,6 +6,7 @@
 
 mod adam;
 mod attention;
+mod broadcast;
 mod crf;
 pub(crate) mod devices;
 mod dropout;

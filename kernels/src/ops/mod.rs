@@ -2,6 +2,7 @@
 
 pub(crate) mod adam;
 pub(crate) mod attention;
+pub(crate) mod broadcast;
 pub(crate) mod crf;
 pub(crate) mod dropout;
 pub(crate) mod linear;
@@ -11,6 +12,13 @@ pub(crate) mod norm;
 
 /// A backend with a body for every differentiable operation.
 pub(crate) trait Bodies:
-    attention::Body + crf::Body + dropout::Body + linear::Body + lookup::Body + lstm::Body + norm::Body
+    attention::Body
+    + broadcast::Body
+    + crf::Body
+    + dropout::Body
+    + linear::Body
+    + lookup::Body
+    + lstm::Body
+    + norm::Body
 {
 }

@@ -4,6 +4,7 @@
 
 mod adam;
 mod attention;
+mod broadcast;
 mod compare;
 mod crf;
 mod device;

@@ -3,7 +3,7 @@
 use std::{iter, ops::Range};
 
 use burn::{module::Param, prelude::*, tensor::activation::relu};
-use hanspan_kernels::{Activation, Lookup, dropout, lookup};
+use hanspan_kernels::{Activation, Lookup, broadcast_mul, dropout, lookup};
 use rustc_hash::FxHashMap;
 
 use super::{segments::Segments, transformer::sinusoids};
@@ -159,7 +159,10 @@ impl RelativeLayer {
         let r = project(&self.relation, relations);
 
         // As `q_i . (k_j + r_ij) + (u . k_j + v . r_ij)`, which leaves one product for each pair.
-        let offsets = Tensor::cat(vec![k.clone() * self.u.val(), r.clone() * self.v.val()], 0);
+        let offsets = Tensor::cat(
+            vec![broadcast_mul(k.clone(), self.u.val()), broadcast_mul(r.clone(), self.v.val())],
+            0,
+        );
         let offsets = lookup(self.sum_heads(offsets), &pairs.keys_and_relations);
         let targets = lookup(Tensor::cat(vec![k, r], 0), &pairs.keys_and_relations);
         let products = pairs.queries.spread(project(&self.query, asking)) * targets;

@@ -1,20 +1,22 @@
 //! Matrix products: one large one, or one for each head of each sequence in a single launch.
+//!
+//! Burn's own have no ragged form, and compile anew for each class of shape, which takes seconds.
 
+mod fragments;
 mod matrix_units;
 mod scalar;
+
+use std::sync::LazyLock;
 
 use burn::{backend::TensorMetadata, tensor::DType};
 use burn_cubecl::{CubeBackend, kernel::into_contiguous, tensor::CubeTensor};
 use cubecl::prelude::*;
-use cubek::{
-    matmul::{definition::MatmulElems, launch::launch_ref, multi_level::Strategy},
-    std::InputBinding,
-};
 pub(super) use matrix_units::has_matrix_units;
 
-use super::launch::{element, empty};
+use super::launch::{empty, uploaded};
 use crate::{
     Activation,
+    indices::Indices,
     ops::{attention::Attention, linear::Body},
 };
 
@@ -116,11 +118,18 @@ impl Product<'_> {
     pub fn for_each_head(&self, attention: &Attention) {
         match self.a.tensor.dtype {
             DType::BF16 => matrix_units::launch(self, Some(attention), None),
-            _ => scalar::launch(self, attention),
+            _ => scalar::launch(self, Some(attention)),
         }
     }
 
-    fn sizes(&self, heads: usize) -> SizesLaunch {
+    fn offsets(&self, attention: Option<&Attention>) -> BufferArg {
+        /// A dense product is one sequence that starts at row zero.
+        static WHOLE: LazyLock<Indices> = LazyLock::new(|| [0, 0].into());
+        uploaded(attention.map_or(&WHOLE, |attention| &attention.sequences.offsets), self.a.tensor)
+    }
+
+    fn sizes(&self, attention: Option<&Attention>) -> SizesLaunch {
+        let heads = attention.map_or(1, |attention| attention.heads);
         SizesLaunch::new(self.sizes[0], self.sizes[1], self.sizes[2], heads)
     }
 
@@ -147,44 +156,14 @@ pub(super) fn dense(
     let [a, b] = [a, b].map(|x| if x.meta.strides().contains(&1) { x } else { into_contiguous(x) });
     let ([rows, depth], columns) = (a.shape().dims(), b.shape()[1]);
     let output = empty(&a, [rows, columns], dtype);
-    let library = std::env::var("HANSPAN_LIBRARY").ok();
-    if a.dtype == DType::BF16 && library.is_none() {
-        let [a, b, place] = [&a, &b, &output].map(Place::whole);
-        let product = Product { a, b, output: place, sizes: [rows, columns, depth], scale: 1.0 };
+    let [left, right, place] = [&a, &b, &output].map(Place::whole);
+    let product =
+        Product { a: left, b: right, output: place, sizes: [rows, columns, depth], scale: 1.0 };
+    if a.dtype == DType::BF16 {
         matrix_units::launch(&product, None, then.as_ref());
         return output;
     }
-    let mut elements = MatmulElems::from_globals(&cubek::matmul::definition::MatmulGlobalElems {
-        lhs: element(&a),
-        rhs: element(&b),
-        out: element(&output),
-    });
-    let [a, b] = [a, b].map(|x| InputBinding::new(x.clone().binding(), element(&x)));
-    use cubek::matmul::{
-        multi_level::{
-            components::tile::TileMatmulKind::*,
-            routines::batch::{ordered_double_buffering::OrderedSelectionArgs, simple::SimpleArgs},
-        },
-        routine::BlueprintStrategy::Inferred,
-    };
-    let strategy = match library.as_deref() {
-        Some("simple") => Strategy::SimpleCyclicCmma(Default::default()),
-        Some("tma") => {
-            Strategy::SimpleTmaMma(Inferred(SimpleArgs { multi_rows: true, tile_matmul: Mma }))
-        }
-        Some("special") => Strategy::SpecializedTmaMma(Inferred(().into())),
-        Some("cyclic") => Strategy::SpecializedCyclicMma(Inferred(().into())),
-        Some("ordered") => Strategy::OrderedDoubleMma(Inferred(OrderedSelectionArgs {
-            partition_k: Some(2),
-            row_count: Some(8),
-            rows_per_plane: Some(2),
-            tile_matmul: Mma,
-        })),
-        // Matrix units would round f32 to ten bits.
-        _ => Strategy::SimpleUnit(Default::default()),
-    };
-    launch_ref(&strategy.into(), &output.client, a, b, output.clone().binding(), &mut elements)
-        .unwrap_or_else(|error| panic!("a matrix product can't run: {error}"));
+    scalar::launch(&product, None);
     match then {
         Some((bias, activation)) => CubeBackend::activate(output, bias, activation),
         None => output,

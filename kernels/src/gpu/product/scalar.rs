@@ -1,10 +1,10 @@
-//! Products for each head in f32, on any GPU.
+//! Products in f32, on any GPU.
 
 use cubecl::prelude::*;
 
 use super::{Layout, Product, Sizes, origin, problem};
 use crate::{
-    gpu::launch::{UNITS, buffer, units, uploaded},
+    gpu::launch::{UNITS, buffer, units},
     ops::attention::Attention,
 };
 
@@ -40,7 +40,7 @@ fn fill(
     }
 }
 
-#[cube(launch)]
+#[cube(launch_unchecked)]
 fn multiply(
     a: &[f32],
     b: &[f32],
@@ -118,22 +118,25 @@ fn multiply(
     }
 }
 
-pub(super) fn launch(product: &Product, attention: &Attention) {
+pub(super) fn launch(product: &Product, attention: Option<&Attention>) {
     let Product { a, b, output, scale, .. } = product;
-    multiply::launch(
-        &a.tensor.client,
-        product.grid([TILE; 2], Some(attention)),
-        units(UNITS),
-        buffer(a.tensor),
-        buffer(b.tensor),
-        buffer(output.tensor),
-        uploaded(&attention.sequences.offsets, a.tensor),
-        a.argument(),
-        b.argument(),
-        output.argument(),
-        product.sizes(attention.heads),
-        *scale,
-        a.transposed,
-        b.transposed,
-    );
+    // SAFETY: every load and store is checked against the sizes, which the places' tensors cover.
+    unsafe {
+        multiply::launch_unchecked(
+            &a.tensor.client,
+            product.grid([TILE; 2], attention),
+            units(UNITS),
+            buffer(a.tensor),
+            buffer(b.tensor),
+            buffer(output.tensor),
+            product.offsets(attention),
+            a.argument(),
+            b.argument(),
+            output.argument(),
+            product.sizes(attention),
+            *scale,
+            a.transposed,
+            b.transposed,
+        );
+    }
 }
