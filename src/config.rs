@@ -1,6 +1,6 @@
 //! Everything that a training run can be told: presets, files that extend them, and single settings.
 
-use std::{collections::BTreeMap, path::Path};
+use std::{collections::BTreeMap, path::Path, sync::LazyLock};
 
 use serde::{Deserialize, Serialize};
 use toml::{Table, Value, de::DeTable};
@@ -143,6 +143,16 @@ impl Config {
                 value => drop(settings.insert(key.trim_start_matches('.').to_owned(), value)),
             }
         }
+        settings
+    }
+
+    /// The settings that bear on a run's result, where they differ from the paper's preset.
+    pub(crate) fn departures(&self) -> BTreeMap<String, serde_json::Value> {
+        static PAPER: LazyLock<BTreeMap<String, serde_json::Value>> =
+            LazyLock::new(|| Config::preset("mmiee-paper").expect("it is valid").settings());
+        let mut settings = self.settings();
+        settings.remove("training.checkpoint_seconds");
+        settings.retain(|key, value| PAPER.get(key) != Some(value));
         settings
     }
 

@@ -5,6 +5,7 @@ pub mod corpus;
 pub mod device;
 pub mod download;
 mod error;
+pub mod experiment;
 pub mod mechanics;
 pub mod model;
 mod page;

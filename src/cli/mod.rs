@@ -4,6 +4,7 @@ mod args;
 mod completions;
 mod data;
 mod eval;
+mod experiment;
 mod info;
 mod logger;
 mod predict;
@@ -38,6 +39,7 @@ enum Command {
     Eval(eval::Args),
     Serve(serve::Args),
     Data(data::Args),
+    Experiment(experiment::Args),
     Info(info::Args),
     Completions(completions::Args),
 }
@@ -50,6 +52,7 @@ impl Command {
             Self::Eval(args) => eval::run(args),
             Self::Serve(args) => serve::run(args),
             Self::Data(args) => data::run(args),
+            Self::Experiment(args) => experiment::run(args),
             Self::Info(args) => info::run(args),
             Self::Completions(args) => completions::run(args),
         }

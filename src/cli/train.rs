@@ -95,11 +95,8 @@ impl Settings {
         };
         config.model.quantities |= is_mechanics;
         for setting in &self.set {
-            let (key, value) = setting.split_once('=').ok_or_else(|| {
-                Error::usage(format!("--set {setting} has no value"))
-                    .with_help("write KEY=VALUE, as in training.epochs=3")
-            })?;
-            config.set(key.trim(), value.trim())?;
+            let (key, value) = key_and_value(setting)?;
+            config.set(key, value)?;
         }
         let Config { model, training, .. } = &mut config;
         if let Some(bert) = &self.bert {
@@ -167,7 +164,14 @@ pub fn run(args: Args) -> Result<()> {
     })
 }
 
-fn stop_on_signals() -> Result<Stop> {
+pub fn key_and_value(setting: &str) -> Result<(&str, &str)> {
+    setting.split_once('=').map(|(key, value)| (key.trim(), value.trim())).ok_or_else(|| {
+        Error::usage(format!("--set {setting} has no value"))
+            .with_help("write KEY=VALUE, as in training.epochs=3")
+    })
+}
+
+pub fn stop_on_signals() -> Result<Stop> {
     let stop = Stop::default();
     let handle = stop.clone();
     let handler = move || {

@@ -11,7 +11,7 @@ mod tags;
 pub use check::{Findings, check};
 pub use dataset::Dataset;
 pub use document::{Document, Span};
-pub use formats::{Format, ReadOptions, Target, read, write, write_conll};
+pub use formats::{Format, ReadOptions, Target, read, read_all, write, write_conll};
 pub use lines::{Encoding, Lines, read_text};
 pub use splits::{Splits, fingerprint, hold_out, labels, without_overlaps};
 pub use tags::{Scheme, TagSet};

@@ -1,10 +1,14 @@
 //! A new model, before any training.
 
-use std::{iter, sync::Arc};
+use std::{
+    collections::hash_map::Entry,
+    iter,
+    sync::{Arc, Mutex, PoisonError},
+};
 
 use burn::prelude::*;
 use hanspan_kernels::{Lookup, lookup};
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{
     Card, Model,
@@ -20,10 +24,25 @@ use crate::{
     text::{Lexicon, LexiconSources, Vectors, Vocabulary, read_vectors},
 };
 
+/// The BERT weights read so far, by checkpoint and path, for more models on the same device.
+#[derive(Default)]
+pub(crate) struct Imported(Mutex<FxHashMap<(String, String), Tensor<1>>>);
+
 impl Model {
+    #[cfg(test)]
+    pub fn create(
+        config: &ModelConfig,
+        train: &[Document],
+        seed: u64,
+        device: &Device,
+    ) -> Result<Self> {
+        Self::create_from(&Imported::default(), config, train, seed, device)
+    }
+
     /// A model for the labels and words of `train`. Its config holds the widths of any vectors that
     /// it started from.
-    pub fn create(
+    pub fn create_from(
+        imported: &Imported,
         config: &ModelConfig,
         train: &[Document],
         seed: u64,
@@ -115,13 +134,25 @@ impl Model {
         };
         let bert =
             checkpoint.as_ref().filter(|_| is_bert).map(|checkpoint| checkpoint.shape.clone());
+        let name = config.backbone.checkpoint.clone();
+        let source = |wanted: &Wanted| {
+            let read = || values(wanted).map(|values| wanted.answer(values));
+            if !(from_bert && wanted.path.starts_with("bert.")) {
+                return read();
+            }
+            let mut known = imported.0.lock().unwrap_or_else(PoisonError::into_inner);
+            Ok(match known.entry((name.clone(), wanted.path.into())) {
+                Entry::Occupied(entry) => entry.get().clone(),
+                Entry::Vacant(entry) => entry.insert(read()?).clone(),
+            })
+        };
         let design = Design {
             config,
             bert,
             featurizer: featurizer.clone(),
             card: Card { seed, ..Card::default() },
         };
-        design.build(&|wanted| Ok(wanted.answer(values(wanted)?)), device, None)
+        design.build(&source, device, None)
     }
 }
 

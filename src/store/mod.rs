@@ -10,6 +10,7 @@ mod saved;
 mod tensors;
 
 pub use card::{Card, DataRecord, Epoch};
+pub(crate) use create::Imported;
 pub(crate) use folder::Files;
 pub(crate) use model::Model;
 pub(crate) use saved::Saved;

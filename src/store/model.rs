@@ -75,6 +75,11 @@ impl Model {
         self.network.parameters().into_iter().map(named).collect()
     }
 
+    /// The number of weights.
+    pub fn size(&self) -> usize {
+        self.network.parameters().iter().map(|parameter| parameter.values.dims()[0]).sum()
+    }
+
     /// This model on `device`. With `packing` it is quicker, but can no longer be trained or saved.
     pub fn rebuilt(&self, device: &Device, packing: Option<Precision>) -> Result<Self> {
         let old = self.parameters_by_path();

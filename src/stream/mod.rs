@@ -8,6 +8,7 @@ mod journal;
 mod tagged;
 
 pub use format::OutputFormat;
+pub(crate) use format::csv::text_cell;
 pub use input::{Input, InputFormat};
 pub use job::{Job, OnError, Summary};
 pub use journal::OutputFile;

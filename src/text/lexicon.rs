@@ -1,6 +1,6 @@
 //! The words that a model knows, and where they occur in a text.
 
-use std::{collections::BTreeSet, path::PathBuf};
+use std::{collections::BTreeSet, path::PathBuf, sync::LazyLock};
 
 use jieba_rs::Jieba;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -15,6 +15,9 @@ use crate::{
 const MECHANICS_TERMS: &str = include_str!("../../datasets/mechanics-terms.txt");
 const LIST_FORMAT: &str =
     "save the list as UTF-8, with one word of two or more characters on each line";
+
+/// Its dictionary is parsed once in a process.
+pub(crate) static JIEBA: LazyLock<Jieba> = LazyLock::new(Jieba::new);
 
 /// Where a lexicon's words come from.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -82,7 +85,7 @@ impl Lexicon {
                 words.extend(line.split_whitespace().next().map(folded));
             }
         } else {
-            let jieba = Jieba::new();
+            let jieba = &*JIEBA;
             let found: FxHashSet<&str> =
                 texts.iter().flat_map(|text| jieba.cut_all(text)).map(|t| t.word).collect();
             words.extend(found.into_iter().filter(|word| jieba.has_word(word)).map(String::from));

@@ -5,11 +5,10 @@ use std::{
     sync::{LazyLock, OnceLock},
 };
 
-use jieba_rs::Jieba;
 use rand::prelude::*;
 use rustc_hash::FxHashMap;
 
-use super::{shape::look_alike, sound::Syllable};
+use super::{lexicon::JIEBA, shape::look_alike, sound::Syllable};
 use crate::{
     Document, Error, Result,
     corpus::{Encoding, Lines},
@@ -139,9 +138,8 @@ impl Substitution {
 static COMMON: LazyLock<Vec<(char, Syllable, f32)>> = LazyLock::new(|| {
     let codes = (0xb0..=0xd7u8).flat_map(|row| (0xa1..=0xfeu8).map(move |cell| [row, cell]));
     let bytes: Vec<u8> = codes.take(3755).flatten().collect();
-    let jieba = Jieba::new();
     // The power keeps 的 and its like from taking every draw.
-    let weight = |c: char| (jieba.suggest_freq(&c.to_string()) as f32).powf(0.75);
+    let weight = |c: char| (JIEBA.suggest_freq(&c.to_string()) as f32).powf(0.75);
     encoding_rs::GBK
         .decode(&bytes)
         .0

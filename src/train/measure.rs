@@ -33,6 +33,17 @@ pub(super) fn measure(model: &mut Model, dev: &[Document], processor: &Processor
     Ok(())
 }
 
+/// Puts only the temperature in the card, for a model that nobody will run in int8.
+pub(super) fn calibrate(model: &mut Model, dev: &[Document], processor: &Processor) -> Result<()> {
+    let (sample, precision) = (sample(dev, model.config.window), processor.training_precision()?);
+    let temperature = processor.run(|| {
+        Emissions::new(model, &sample, processor, precision)
+            .map(|emissions| best_temperature(|heat| emissions.verdicts(heat)))
+    });
+    model.card.temperature = temperature??;
+    Ok(())
+}
+
 /// Windows from all over `dev`, since a file is often in order of topic.
 fn sample(dev: &[Document], width: usize) -> Vec<Document> {
     let cut = |document| training_windows(&corpus::without_overlaps(document).0, width);

@@ -8,6 +8,7 @@ mod measure;
 mod monitor;
 mod optimizer;
 mod pace;
+mod series;
 mod settings;
 mod start;
 mod step;
@@ -19,17 +20,26 @@ mod validation;
 
 use std::path::{Path, PathBuf};
 
+use hanspan_kernels::Precision;
 use serde::Serialize;
+pub(crate) use series::Series;
 pub use settings::{Rates, Training};
+pub(crate) use start::checked;
 pub use stop::Stop;
 
-use self::{batches::Batches, checkpoint::Progress, pace::Pace, strategy::Run, validation::Exam};
+use self::{
+    batches::Batches,
+    checkpoint::Progress,
+    pace::Pace,
+    strategy::{Fitted, Run},
+    validation::Exam,
+};
 use crate::{
-    Config, Error, ErrorKind, Result,
+    Config, Document, Error, ErrorKind, Result,
     corpus::Splits,
     device::{Hardware, Processor},
     score::Scores,
-    store::{Epoch, Model},
+    store::{Epoch, Imported, Model},
     tagger::{Tagger, evaluate},
 };
 
@@ -109,27 +119,50 @@ fn train_on(
     options: &TrainOptions,
 ) -> Result<Outcome> {
     config.validate()?;
-    let precisions: Vec<_> =
-        processors.iter().map(Processor::training_precision).collect::<Result<_>>()?;
-    let (main, precision) = (&processors[0], precisions[0]);
+    let (main, precisions) = (&processors[0], precisions(processors)?);
     let chosen = folder::choose(options)?;
-    let data = start::checked(data, &config.training)?;
-    let mut model =
-        main.run(|| start::model(config, &data, options.init.as_deref(), main.device()))??;
+    let data = checked(data, config.training.hold_out, config.training.seed)?;
+    let init = options.init.as_deref();
+    let model =
+        main.run(|| start::model(config, &data, init, &Imported::default(), main.device()))??;
     let batches = Batches::new(&data.train, config, &model, precisions)?;
-
     let folder = folder::create(chosen)?;
-    let (plan, mut progress, mut pace) =
-        (batches.plan, Progress::new(config, &model), Pace::default());
-    if options.existing == Existing::Resume {
-        progress = progress.resume(&folder)?;
-        log::info!("resuming {} after step {}", folder.display(), progress.step);
-    } else {
-        checkpoint::remove(&folder)?;
-    }
-    let skeleton = optimizer::skeleton(model.network.clone());
-    let network = std::mem::replace(&mut model.network, skeleton);
-    if let Some(network) = Some(network).filter(|_| !progress.trained) {
+    let fit = Fit { processors, config, dev: &data.dev, folder: &folder, options, is_lean: false };
+    let Fitted { progress, pace, .. } = fit.run(model, batches)?;
+    finish(folder, &data, progress, &pace, main)
+}
+
+fn precisions(processors: &[Processor]) -> Result<Vec<Precision>> {
+    processors.iter().map(Processor::training_precision).collect()
+}
+
+/// The circumstances of the training loop.
+struct Fit<'a> {
+    processors: &'a [Processor],
+    config: &'a Config,
+    dev: &'a [Document],
+    folder: &'a Path,
+    options: &'a TrainOptions,
+    /// Writes nothing but timed checkpoints, and with each the best model so far.
+    is_lean: bool,
+}
+
+impl Fit<'_> {
+    fn run(self, mut model: Model, batches: Batches) -> Result<Fitted> {
+        let Self { processors, config, dev, folder, options, is_lean } = self;
+        let (plan, mut progress) = (batches.plan, Progress::new(config, &model));
+        if options.existing == Existing::Resume {
+            progress = progress.resume(folder)?;
+            log::info!("resuming {} after step {}", folder.display(), progress.step);
+        } else {
+            checkpoint::remove(folder)?;
+        }
+        if progress.trained {
+            return Ok(Fitted { progress, pace: Pace::default(), unsaved_best: None });
+        }
+        let skeleton = optimizer::skeleton(model.network.clone());
+        let network = std::mem::replace(&mut model.network, skeleton);
+        let (stop, precision) = (&options.stop, processors[0].training_precision()?);
         let names: Vec<&str> = processors.iter().map(Processor::name).collect();
         let label = format!("{} in {precision}", names.join(" and "));
         log::info!(
@@ -137,11 +170,10 @@ fn train_on(
             plan.steps,
             folder.display()
         );
-        let stop = &options.stop;
         let exam = Exam {
-            documents: data.dev.clone(),
+            documents: dev.to_vec(),
             model: model.clone(),
-            processor: main.clone(),
+            processor: processors[0].clone(),
             precision,
             stop: stop.clone(),
         };
@@ -150,17 +182,17 @@ fn train_on(
             settings: config.training.clone(),
             plan,
             progress,
-            folder: folder.clone(),
+            folder: folder.into(),
             processors: processors.to_vec(),
             stop: stop.clone(),
             has_dashboard: options.dashboard,
+            is_lean,
         };
         stop.set_unsaved_work(true);
         let ended = run.launch(network, batches.into_loader(), exam.into_loader(), &label);
         stop.set_unsaved_work(false);
-        (progress, pace) = ended.map_err(|error| advise(error, &folder, options))?;
+        ended.map_err(|error| advise(error, folder, options))
     }
-    finish(folder, &data, progress, &pace, main)
 }
 
 fn advise(error: Error, folder: &Path, options: &TrainOptions) -> Error {

@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::store::Float;
+
 /// How a model is trained: the `[training]` table of a configuration.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -38,6 +40,9 @@ pub struct Training {
     pub hold_out: f64,
     /// The time between checkpoints. 0 writes one only when the run is stopped.
     pub checkpoint_seconds: u64,
+    /// Saves the model's weights in f16, which halves its size.
+    #[serde(default)]
+    pub save_f16: bool,
 }
 
 /// A learning rate for each part of the network (MMIEE-BERT, Table 6).
@@ -85,6 +90,11 @@ impl Training {
                 .then_some(("hold_out", "over 0 and under 1")),
         ];
         faults.into_iter().flatten().next()
+    }
+
+    /// How the model's weights are saved.
+    pub(super) fn float(&self) -> Float {
+        if self.save_f16 { Float::F16 } else { Float::F32 }
     }
 
     /// The rates at `step`, counted from 0, of `steps`: a straight rise, then a straight fall.

@@ -4,22 +4,20 @@ use std::path::Path;
 
 use burn::prelude::Device;
 
-use super::Training;
 use crate::{
     Config, Error, Result,
     corpus::{self, Splits},
-    store::{DataRecord, Model},
+    store::{DataRecord, Imported, Model},
 };
 
 /// Warns of the data's faults, and holds out dev data if there is none.
-pub(super) fn checked(mut data: Splits, settings: &Training) -> Result<Splits> {
+pub(crate) fn checked(mut data: Splits, hold_out: f64, seed: u32) -> Result<Splits> {
     if data.train.iter().all(|document| document.spans.is_empty()) {
         return Err(Error::input("the training data has no entities")
             .with_help("give the labelled file; `hanspan data check FILE` shows what is read"));
     }
     if data.dev.is_empty() {
-        (data.train, data.dev) =
-            corpus::hold_out(data.train, settings.hold_out, settings.seed.into());
+        (data.train, data.dev) = corpus::hold_out(data.train, hold_out, seed.into());
         if data.dev.is_empty() {
             return Err(Error::input("one text is too few to hold any out as dev data")
                 .with_help("split it into several documents, or give --dev FILE"));
@@ -38,14 +36,20 @@ pub(super) fn model(
     config: &Config,
     data: &Splits,
     init: Option<&Path>,
+    imported: &Imported,
     device: &Device,
 ) -> Result<Model> {
     let seed = config.training.seed.into();
-    let mut model = match init {
-        None => Model::create(&config.model, &data.train, seed, device)?,
+    let model = match init {
+        None => Model::create_from(imported, &config.model, &data.train, seed, device)?,
         Some(folder) => adopt(Model::open(folder, device)?, config)
             .with_labels(&corpus::labels(&data.train), seed)?,
     };
+    recorded(model, config, data)
+}
+
+/// Puts the data and the settings in a model's card.
+pub(super) fn recorded(mut model: Model, config: &Config, data: &Splits) -> Result<Model> {
     let splits = [("train", &data.train), ("dev", &data.dev), ("test", &data.test)];
     let present = splits.into_iter().filter(|(_, documents)| !documents.is_empty());
     model.card.data =
@@ -57,7 +61,7 @@ pub(super) fn model(
 }
 
 /// A trained model keeps its architecture, and takes only the settings that no weight depends on.
-fn adopt(mut model: Model, config: &Config) -> Model {
+pub(super) fn adopt(mut model: Model, config: &Config) -> Model {
     let (own, asked) = (&mut model.config, &config.model);
     own.backbone.frozen = asked.backbone.frozen;
     own.backbone.dropout = asked.backbone.dropout;

@@ -34,7 +34,7 @@ use crate::{
     Error, ErrorKind, Result,
     device::Processor,
     model::Network,
-    store::{Epoch, Float, Model},
+    store::{Epoch, Model},
 };
 
 /// Reading a loss makes the host wait for the device, so it is not done at every step.
@@ -52,17 +52,27 @@ pub(super) struct Run {
     pub processors: Vec<Processor>,
     pub stop: Stop,
     pub has_dashboard: bool,
+    /// Saves the best model only along with a checkpoint, and no checkpoint at the end.
+    pub is_lean: bool,
+}
+
+/// A run whose steps are over.
+pub(super) struct Fitted {
+    pub progress: Progress,
+    pub pace: Pace,
+    /// Without one, the best model is in the folder.
+    pub unsaved_best: Option<Model>,
 }
 
 impl Run {
-    /// Trains `network`, and leaves the best model in the folder.
+    /// Trains `network`, and finds the epoch that is best on dev.
     pub fn launch(
         self,
         network: Network,
         steps: TrainLoader<Network>,
         exam: ValidLoader<Network>,
         label: &str,
-    ) -> Result<(Progress, Pace)> {
+    ) -> Result<Fitted> {
         let (quit, epochs_done) = (Interrupter::new(), self.progress.history.len());
         let renderer = match self.has_dashboard {
             true => dashboard::open(&quit, epochs_done),
@@ -93,7 +103,7 @@ impl Run {
 }
 
 /// The lines that the dashboard hid, and how the run ended.
-type Report = (Vec<String>, Result<(Progress, Pace)>);
+type Report = (Vec<String>, Result<Fitted>);
 
 struct Strategy {
     run: Run,
@@ -127,10 +137,12 @@ impl SupervisedLearningStrategy<Network> for Strategy {
                 pace: Pace::new(run.plan.steps - run.progress.step),
                 counted_until: Instant::now(),
                 saved_at: Instant::now(),
+                unsaved_best: None,
                 run,
             };
             trainer.train(&steps, &exam, starting_epoch)?;
-            Ok((trainer.run.progress, trainer.pace))
+            let Trainer { run, pace, unsaved_best, .. } = trainer;
+            Ok(Fitted { progress: run.progress, pace, unsaved_best })
         });
         self.report.send((monitor.held.unwrap_or_default(), result)).ok();
         (self.run.model.network.clone(), monitor.events)
@@ -146,6 +158,8 @@ struct Trainer<'a> {
     /// The epoch's time is in the progress up to here.
     counted_until: Instant,
     saved_at: Instant,
+    /// It shares the weights, so the next step copies them once.
+    unsaved_best: Option<Model>,
 }
 
 /// Steps whose results are still on the device.
@@ -188,7 +202,7 @@ impl Trainer<'_> {
             }
         }
         self.run.progress.trained = true;
-        self.save_checkpoint()
+        if self.run.is_lean { Ok(()) } else { self.save_checkpoint() }
     }
 
     fn take_steps(&mut self, steps: &TrainLoader<Network>, end: usize) -> Result<()> {
@@ -264,7 +278,7 @@ impl Trainer<'_> {
         self.monitor.end_epoch(&scores);
         self.count_time();
 
-        let Run { model, plan, progress, processors, folder, .. } = &mut self.run;
+        let Run { model, plan, progress, is_lean, .. } = &mut self.run;
         let (loss, seconds) =
             (std::mem::take(&mut progress.loss), std::mem::take(&mut progress.seconds));
         let (loss, micro) = (loss / plan.steps_of(epoch).len() as f64, scores.micro);
@@ -275,15 +289,25 @@ impl Trainer<'_> {
             best.card.best_epoch = Some(epoch);
             best.card.history.clone_from(&progress.history);
             best.card.scores.insert("dev".into(), scores);
-            processors[0].run(|| best.save(folder, Float::F32))??;
+            self.unsaved_best = Some(best);
         }
         let [precision, recall, f1] = [precision, recall, f1].map(|score| 100.0 * score);
-        self.monitor.note(format!(
+        let line = format!(
             "epoch {epoch}/{}: loss {loss:.2}, dev F1 {f1:.2} (precision {precision:.2}, recall {recall:.2}), {seconds:.0} s{}",
             plan.epochs,
-            if progress.is_at_best() { ", saved" } else { "" }
-        ));
+            if progress.is_at_best() && !*is_lean { ", saved" } else { "" }
+        );
+        if !*is_lean {
+            self.save_best()?;
+        }
+        self.monitor.note(line);
         Ok(())
+    }
+
+    fn save_best(&mut self) -> Result<()> {
+        let Some(best) = self.unsaved_best.take() else { return Ok(()) };
+        let Run { settings, folder, processors, .. } = &self.run;
+        processors[0].run(|| best.save(folder, settings.float()))?
     }
 
     fn count_time(&mut self) {
@@ -293,6 +317,7 @@ impl Trainer<'_> {
 
     fn save_checkpoint(&mut self) -> Result<()> {
         self.count_time();
+        self.save_best()?;
         let Self { run: Run { progress, folder, processors, .. }, optimizer, .. } = self;
         processors[0].run(|| progress.save(folder, optimizer))??;
         self.saved_at = Instant::now();

@@ -3,6 +3,7 @@
 mod binary;
 mod command_line;
 mod data;
+mod experiment;
 mod model;
 mod resume;
 mod serve;

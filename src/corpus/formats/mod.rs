@@ -11,7 +11,10 @@ mod tagged;
 mod tests;
 mod write;
 
-use std::{collections::BTreeMap, path::Path};
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+};
 
 use rustc_hash::FxHashSet;
 pub use write::{Target, write, write_conll};
@@ -65,6 +68,15 @@ pub fn read(path: &Path, options: &ReadOptions) -> Result<Vec<Document>> {
     }
     let name = if path == Path::new("-") { Path::new("<stdin>") } else { path };
     parse(&read_text(path, options.encoding)?, name, options.format)
+}
+
+/// The documents of several files, in order.
+pub fn read_all(paths: &[PathBuf], options: &ReadOptions) -> Result<Vec<Document>> {
+    let mut documents = Vec::new();
+    for path in paths {
+        documents.extend(read(path, options)?);
+    }
+    Ok(documents)
 }
 
 /// As [`read`], for the content of the file called `name`.

@@ -94,7 +94,7 @@ pub fn write(
 }
 
 /// Puts an apostrophe before what a spreadsheet would run as a formula, or rewrite as a number or a date.
-fn text_cell(text: &str) -> String {
+pub(crate) fn text_cell(text: &str) -> String {
     let is_formula = text.starts_with(['\t', '\r', '\n'])
         || text.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
     let looks_numeric = text.contains(|c: char| c.is_ascii_digit())

@@ -1,6 +1,6 @@
 //! The forms that results are written in. Each text's bytes depend on no other text.
 
-mod csv;
+pub(super) mod csv;
 mod html;
 mod jsonl;
 mod table;
