@@ -75,7 +75,7 @@ pub(super) struct Record<'a> {
 #[derive(Default)]
 pub(super) struct Parser {
     file: Option<PathBuf>,
-    format: Option<InputFormat>,
+    pub format: Option<InputFormat>,
     pub text_field: String,
     /// How many lines it has seen.
     pub line: usize,
@@ -101,6 +101,10 @@ impl Parser {
         let start = line.trim_start();
         if start.is_empty() {
             return Ok(line.into());
+        }
+        // A file whose lines all end so arrives as one first line.
+        if self.line == 1 && self.file.is_some() && line.contains('\r') {
+            log::warn!("line 1 holds a carriage return, but only LF or CRLF ends a line");
         }
         let is_json = start.starts_with('{') || opens_array(start);
         match self.format.get_or_insert(if is_json {
@@ -145,11 +149,12 @@ impl Parser {
                 if value.get().starts_with('"') { cause(&error) } else { "not a string".into() };
             Error::input(format!("the {name:?} field can't be used: {problem}"))
                 .with_help("mend the line, or go past it with --on-error record")
-        })?;
-        if name == "text" {
+        });
+        // `text` is written anew, and half a surrogate pair would make the error's line unreadable.
+        if name == "text" || text.is_err() {
             fields.shift_remove(name);
         }
-        Ok(text)
+        text
     }
 }
 

@@ -223,6 +223,7 @@ fn settings(job: &Job, parser: &Parser) -> Result<BTreeMap<String, String>> {
         ("the dictionary", hex(&dictionary)),
         ("--format", format!("{:?}", job.format)),
         ("--offsets", format!("{:?}", job.offsets)),
+        ("--from", format!("{:?}", parser.format)),
         ("--text-field", parser.text_field.clone()),
         ("hanspan's version", env!("CARGO_PKG_VERSION").to_owned()),
     ];

@@ -12,7 +12,7 @@ use crate::{
     corpus::{self, Encoding},
 };
 
-/// Terms and their labels, matched exactly as written.
+/// Terms and their labels, matched as written, except that all kinds of space are alike.
 #[derive(Clone, Debug)]
 pub struct Dictionary {
     terms: AhoCorasick,
@@ -50,11 +50,13 @@ impl Dictionary {
                 _ => return Err(not_an_entry(&cells, delimiter).at_line(line_at(byte))),
             };
             let label = labels.insert_full(label.to_owned()).0;
-            let &mut (known, first) = entries.entry(term.to_owned()).or_insert((label, byte));
+            let &mut (known, first) = entries.entry(plain_spaces(term)).or_insert((label, byte));
             if known != label {
                 let (now, before, first) = (&labels[label], &labels[known], line_at(first));
                 let clash = format!("{term:?} is {now} here but {before} on line {first}");
-                return Err(Error::input(clash).at_line(line_at(byte)).with_help("keep one"));
+                return Err(Error::input(clash)
+                    .at_line(line_at(byte))
+                    .with_help("give each term one label, and put the term in the first column"));
             }
         }
         if entries.is_empty() {
@@ -92,7 +94,8 @@ impl Dictionary {
     }
 
     /// The leftmost, then longest, terms that don't cut a Latin word or a number in two.
-    fn find(&self, text: &str) -> Vec<Entity> {
+    fn find(&self, original: &str) -> Vec<Entity> {
+        let (text, mut unread) = (&plain_spaces(original), original.chars());
         let bytes = text.as_bytes();
         let cuts = |at: usize| {
             let pair = at.checked_sub(1).and_then(|before| bytes.get(before..=at));
@@ -112,15 +115,21 @@ impl Dictionary {
             if found.start() < byte {
                 continue;
             }
-            let term = &text[found.range()];
-            let start = end + text[byte..found.start()].chars().count();
-            (byte, end) = (found.end(), start + term.chars().count());
+            let gap = text[byte..found.start()].chars().count();
+            let (start, length) = (end + gap, text[found.range()].chars().count());
+            let term = unread.by_ref().skip(gap).take(length).collect();
+            (byte, end) = (found.end(), start + length);
             let label = self.labels[self.label_of[found.pattern().as_usize()]].clone();
             let source = Source::Dictionary;
-            terms.push(Entity { start, end, label, text: term.to_owned(), score: 1.0, source });
+            terms.push(Entity { start, end, label, text: term, score: 1.0, source });
         }
         terms
     }
+}
+
+/// Names copied from pages and spreadsheets often hold no-break or full-width spaces.
+fn plain_spaces(text: &str) -> String {
+    text.replace(|c: char| c.is_whitespace() && !c.is_control(), " ")
 }
 
 fn overlapping<'a>(sorted: &'a [Entity], with: &'a Entity) -> impl Iterator<Item = &'a Entity> {
@@ -179,6 +188,12 @@ mod tests {
         let table = "Bank\tA\nBank of China\tB\nkg\tC";
         let found = merged(table, "Bank of China、Bank of Chinatown、Banker、5kg", &[]);
         assert_eq!(found, ["Bank of China/B", "Bank/A", "kg/C"]);
+    }
+
+    #[test]
+    fn any_kind_of_space_matches_any_other() {
+        let found = merged("A\u{a0}B\tX", "\u{a0}A\u{3000}B和A B", &[]);
+        assert_eq!(found, ["A\u{3000}B/X", "A B/X"]);
     }
 
     #[test]
