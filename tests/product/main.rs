@@ -3,8 +3,11 @@
 mod binary;
 mod command_line;
 mod data;
+mod eval;
 mod experiment;
 mod model;
+mod predict;
+mod predict_output;
 mod resume;
 mod serve;
 mod systems;
