@@ -1,5 +1,6 @@
 //! Whole models, built on the tiny BERT that `scripts/model_fixture.py` writes.
 
+mod baselines;
 mod folder;
 mod import;
 mod network;
