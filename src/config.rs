@@ -10,7 +10,7 @@ use crate::{
     corpus::{Encoding, read_text},
     model::ModelConfig,
     text::Augmentation,
-    train::Training,
+    train::{Distillation, Training},
 };
 
 /// The first is the default. One that extends no other gives every `[training]` setting.
@@ -28,6 +28,12 @@ const PRESETS: &[(&str, &str)] = &[
     ("lattice-lstm", include_str!("../presets/lattice-lstm.toml")),
 ];
 
+/// The presets that need a teacher.
+const STUDENTS: &[(&str, &str)] = &[
+    ("student-tiny", include_str!("../presets/student-tiny.toml")),
+    ("student-bert", include_str!("../presets/student-bert.toml")),
+];
+
 /// A model's architecture, and how to train it. The default is the preset `mmiee`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -40,6 +46,9 @@ pub struct Config {
     /// How the training texts vary from epoch to epoch.
     #[serde(default)]
     pub augmentation: Augmentation,
+    /// How a student learns from its teacher.
+    #[serde(default)]
+    pub distillation: Distillation,
 }
 
 impl Default for Config {
@@ -54,10 +63,16 @@ impl Config {
         PRESETS.iter().map(|(name, _)| *name)
     }
 
+    /// The names of the presets for [`crate::train::distill`], which [`Self::preset`] also takes.
+    pub fn students() -> impl Iterator<Item = &'static str> {
+        STUDENTS.iter().map(|(name, _)| *name)
+    }
+
     /// A built-in configuration.
     pub fn preset(name: &str) -> Result<Self> {
-        let Some((_, text)) = PRESETS.iter().find(|(known, _)| *known == name) else {
-            let names = Self::presets().collect::<Vec<_>>().join(", ");
+        let Some((_, text)) = PRESETS.iter().chain(STUDENTS).find(|(known, _)| *known == name)
+        else {
+            let names = Self::presets().chain(Self::students()).collect::<Vec<_>>().join(", ");
             return Err(Error::usage(format!("there is no preset {name:?}"))
                 .with_help(format!("the presets are {names}")));
         };
@@ -161,6 +176,9 @@ impl Config {
         if let Some((key, range)) = self.training.fault() {
             return Err(Error::usage(format!("training.{key} must be {range}")));
         }
+        if let Some((key, range)) = self.distillation.fault() {
+            return Err(Error::usage(format!("distillation.{key} must be {range}")));
+        }
         self.model.validate().and_then(|()| self.augmentation.validate())
     }
 
@@ -220,7 +238,7 @@ mod tests {
 
     #[test]
     fn every_preset_survives_being_written_out() {
-        for name in Config::presets() {
+        for name in Config::presets().chain(Config::students()) {
             let config = Config::preset(name).unwrap();
             config.validate().unwrap();
             assert_eq!(Config::parse(&config.to_toml().unwrap()).unwrap(), config);

@@ -101,9 +101,13 @@ fn facts(summary: &Summary) -> Vec<(String, String)> {
         card.best_epoch.map(|best| ("best epoch", format!("{best} of {}", card.history.len())));
     let int8 =
         card.int8_f1_loss.map(|loss| ("int8", format!("loses {:.2} F1 on dev", 100.0 * loss)));
+    let distilled = card.distilled.as_ref().map(|lineage| {
+        let command = lineage.command.as_deref().unwrap_or("the library");
+        ("distilled", format!("from {} parameters, by {command}", lineage.teacher_parameters))
+    });
     let data = (card.data.iter()).map(|(split, data)| {
         (format!("{split} data"), format!("{} documents, SHA-256 {}", data.documents, data.sha256))
     });
-    let named = always.into_iter().chain(epoch).chain(int8);
+    let named = always.into_iter().chain(epoch).chain(int8).chain(distilled);
     named.map(|(name, value)| (name.to_owned(), value)).chain(data).collect()
 }

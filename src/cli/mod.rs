@@ -3,6 +3,7 @@
 mod args;
 mod completions;
 mod data;
+mod distill;
 mod eval;
 mod experiment;
 mod info;
@@ -39,6 +40,7 @@ enum Command {
     Eval(eval::Args),
     Serve(serve::Args),
     Data(data::Args),
+    Distill(distill::Args),
     Experiment(experiment::Args),
     Info(info::Args),
     Completions(completions::Args),
@@ -52,6 +54,7 @@ impl Command {
             Self::Eval(args) => eval::run(args),
             Self::Serve(args) => serve::run(args),
             Self::Data(args) => data::run(args),
+            Self::Distill(args) => distill::run(args),
             Self::Experiment(args) => experiment::run(args),
             Self::Info(args) => info::run(args),
             Self::Completions(args) => completions::run(args),

@@ -16,6 +16,19 @@ use super::args::{HardwareArgs, ReadArgs};
 /// Train a model; with no arguments, MMIEE-BERT on the built-in mechanics corpus
 #[derive(clap::Args)]
 pub struct Args {
+    #[command(flatten)]
+    data: DataArgs,
+    /// Start from a trained model, with its architecture and lexicon; new labels are added
+    #[arg(long, value_name = "MODEL", conflicts_with_all = ["bert", "lexicon", "vectors"])]
+    init: Option<PathBuf>,
+    #[command(flatten)]
+    run: RunArgs,
+    #[command(flatten)]
+    settings: Settings,
+}
+
+#[derive(clap::Args)]
+pub struct DataArgs {
     /// A named corpus: mechanics, resume, weibo, msra, yidu or cluener [default: mechanics]
     #[arg(long, value_name = "NAME", conflicts_with_all = ["train", "dev", "test"])]
     dataset: Option<Dataset>,
@@ -29,7 +42,11 @@ pub struct Args {
     #[arg(long, value_name = "FILE", requires = "train")]
     test: Option<PathBuf>,
     #[command(flatten)]
-    read: ReadArgs,
+    pub read: ReadArgs,
+}
+
+#[derive(clap::Args)]
+pub struct RunArgs {
     /// The model folder to write [default: a fresh one under runs/]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
@@ -39,17 +56,12 @@ pub struct Args {
     /// Replace the model or the unfinished run in --out
     #[arg(long, requires = "out")]
     overwrite: bool,
-    /// Start from a trained model, with its architecture and lexicon; new labels are added
-    #[arg(long, value_name = "MODEL", conflicts_with_all = ["bert", "lexicon", "vectors"])]
-    init: Option<PathBuf>,
     /// Print log lines, even in a terminal
     #[arg(long)]
     no_dashboard: bool,
     /// Print the outcome as JSON
     #[arg(long)]
     json: bool,
-    #[command(flatten)]
-    settings: Settings,
     #[command(flatten)]
     hardware: HardwareArgs,
 }
@@ -115,53 +127,59 @@ impl Settings {
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let dataset = args.train.is_empty().then(|| args.dataset.unwrap_or_default());
-    let config = args.settings.config(dataset == Some(Dataset::Mechanics))?;
+    let config = args.settings.config(args.data.dataset() == Some(Dataset::Mechanics))?;
     if args.settings.print_config {
         return super::print(config.to_toml()?.trim_end());
     }
-    let hardware = args.hardware.hardware()?;
-    let read = |paths: &[PathBuf]| {
-        let mut documents = Vec::new();
-        for path in paths {
-            let before = documents.len();
-            documents.extend(corpus::read(path, &args.read.options())?);
-            if documents.len() == before {
-                return Err(Error::input("there are no documents in this file").in_file(path));
-            }
+    let options = TrainOptions { init: args.init, ..args.run.options()? };
+    args.run.print(&hanspan::train(&config, args.data.load()?, &options)?)
+}
+
+impl DataArgs {
+    fn dataset(&self) -> Option<Dataset> {
+        self.train.is_empty().then(|| self.dataset.unwrap_or_default())
+    }
+
+    pub fn load(&self) -> Result<Splits> {
+        if let Some(dataset) = self.dataset() {
+            return dataset.load();
         }
-        Ok(documents)
-    };
-    let data = match dataset {
-        Some(dataset) => dataset.load()?,
-        None => Splits {
-            train: read(&args.train)?,
-            dev: read(args.dev.as_slice())?,
-            test: read(args.test.as_slice())?,
-        },
-    };
-    let existing = match (args.resume, args.overwrite) {
-        (true, _) => Existing::Resume,
-        (_, true) => Existing::Overwrite,
-        _ => Existing::Refuse,
-    };
-    let in_terminal =
-        io::stdin().is_terminal() && io::stdout().is_terminal() && io::stderr().is_terminal();
-    let dashboard = in_terminal && !args.no_dashboard && log::log_enabled!(log::Level::Info);
-    let options = TrainOptions {
-        out: args.out,
-        existing,
-        init: args.init,
-        hardware,
-        dashboard,
-        stop: stop_on_signals()?,
-    };
-    let outcome = hanspan::train(&config, data, &options)?;
-    super::print(if args.json {
-        serde_json::to_string(&outcome).map_err(Error::input)?
-    } else {
-        summary(&outcome)
-    })
+        let read = |paths: &[PathBuf]| corpus::read_all(paths, &self.read.options());
+        Ok(Splits {
+            train: read(&self.train)?,
+            dev: read(self.dev.as_slice())?,
+            test: read(self.test.as_slice())?,
+        })
+    }
+}
+
+impl RunArgs {
+    /// It also sizes the thread pool and catches signals, so call it once, before any work.
+    pub fn options(&self) -> Result<TrainOptions> {
+        let existing = match (self.resume, self.overwrite) {
+            (true, _) => Existing::Resume,
+            (_, true) => Existing::Overwrite,
+            _ => Existing::Refuse,
+        };
+        let in_terminal =
+            io::stdin().is_terminal() && io::stdout().is_terminal() && io::stderr().is_terminal();
+        Ok(TrainOptions {
+            out: self.out.clone(),
+            existing,
+            init: None,
+            hardware: self.hardware.hardware()?,
+            dashboard: in_terminal && !self.no_dashboard && log::log_enabled!(log::Level::Info),
+            stop: stop_on_signals()?,
+        })
+    }
+
+    pub fn print(&self, outcome: &Outcome) -> Result<()> {
+        super::print(if self.json {
+            serde_json::to_string(outcome).map_err(Error::input)?
+        } else {
+            summary(outcome)
+        })
+    }
 }
 
 pub fn key_and_value(setting: &str) -> Result<(&str, &str)> {

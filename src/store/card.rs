@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Document, corpus, score::Scores};
+use crate::{Document, corpus, model::ModelConfig, score::Scores};
 
 /// The most F1 that `--precision auto` gives up for int8: 0.2 points.
 const TOLERATED_INT8_LOSS: f64 = 0.002;
@@ -31,6 +31,22 @@ pub struct Card {
     pub scores: BTreeMap<String, Scores>,
     /// The course of training.
     pub history: Vec<Epoch>,
+    /// Where a distilled model comes from.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub distilled: Option<Box<Lineage>>,
+}
+
+/// The teacher of a distilled model.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Lineage {
+    /// The command that makes the student again, if one made it.
+    pub command: Option<String>,
+    /// The number of the teacher's weights.
+    pub teacher_parameters: usize,
+    /// Its architecture.
+    pub teacher_config: ModelConfig,
+    /// Its data, training and scores.
+    pub teacher_card: Card,
 }
 
 impl Default for Card {
@@ -45,6 +61,7 @@ impl Default for Card {
             training: toml::Table::new(),
             scores: BTreeMap::new(),
             history: Vec::new(),
+            distilled: None,
         }
     }
 }

@@ -7,9 +7,10 @@ mod hub;
 mod import;
 mod model;
 mod saved;
+mod student;
 mod tensors;
 
-pub use card::{Card, DataRecord, Epoch};
+pub use card::{Card, DataRecord, Epoch, Lineage};
 pub(crate) use create::Imported;
 pub(crate) use folder::Files;
 pub(crate) use model::Model;

@@ -52,6 +52,17 @@ impl Input {
         Ok(Self { feed: Feed::new(lines)?, parser })
     }
 
+    /// Reads every text, up to the first fault.
+    pub fn into_texts(self) -> Result<Vec<String>> {
+        let Self { feed, mut parser } = self;
+        let texts = feed.flatten().map(|line| parser.parse(&line).text.map(Cow::into_owned));
+        let help = "write a text on each line, or a JSON object with a \"text\" field";
+        texts.collect::<Result<_>>().map_err(|error| match error.help() {
+            Some(advice) if !advice.contains("--encoding") => error.with_help(help),
+            _ => error,
+        })
+    }
+
     /// Texts that are taken as they are, line breaks and braces included.
     pub fn texts(texts: Vec<String>) -> Result<Self> {
         let parser =

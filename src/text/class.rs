@@ -33,7 +33,7 @@ pub(super) fn fold(c: char) -> char {
     plain.to_lowercase().next().unwrap_or(plain)
 }
 
-fn is_han(c: char) -> bool {
+pub(crate) fn is_han(c: char) -> bool {
     matches!(c, '\u{4e00}'..='\u{9fff}' | '\u{3400}'..='\u{4dbf}' | '\u{20000}'..='\u{2ee5f}' | '\u{30000}'..='\u{3347f}')
 }
 

@@ -17,7 +17,7 @@ const LIST_FORMAT: &str =
     "save the list as UTF-8, with one word of two or more characters on each line";
 
 /// Its dictionary is parsed once in a process.
-pub(crate) static JIEBA: LazyLock<Jieba> = LazyLock::new(Jieba::new);
+pub(super) static JIEBA: LazyLock<Jieba> = LazyLock::new(Jieba::new);
 
 /// Where a lexicon's words come from.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

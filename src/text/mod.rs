@@ -11,10 +11,13 @@ mod vocabulary;
 mod windows;
 
 pub use augmentation::Augmentation;
+pub(crate) use augmentation::{Changes, Recombiner};
+pub(crate) use class::is_han;
 pub use class::{CLASSES, class};
 pub use lexicon::{Lexicon, LexiconSources, WordMatch};
 pub use shape::{COMPONENTS, GLYPH_SIZE, RADICALS, components, glyph, radicals};
 pub use sound::{SOUND_SIZE, sound};
+pub(crate) use substitution::common_characters;
 pub use substitution::{Amount, Substitution};
 pub use vectors::{Vectors, read_vectors};
 pub use vocabulary::Vocabulary;

@@ -148,6 +148,10 @@ static COMMON: LazyLock<Vec<(char, Syllable, f32)>> = LazyLock::new(|| {
         .collect()
 });
 
+pub(crate) fn common_characters() -> impl Iterator<Item = char> {
+    COMMON.iter().map(|common| common.0)
+}
+
 fn alikes(c: char) -> Candidates {
     let syllable = Syllable::of(c);
     let (mut by_sound, mut by_shape) = (Candidates::new(), Candidates::new());

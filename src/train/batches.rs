@@ -14,8 +14,12 @@ use burn::{
 };
 use hanspan_kernels::Precision;
 use rand::{RngExt, SeedableRng, rngs::Xoshiro256PlusPlus, seq::SliceRandom};
+use rayon::prelude::*;
 
-use super::step::{Shard, Step};
+use super::{
+    distill::Tutor,
+    step::{Shard, Step},
+};
 use crate::{
     Config, Document, Error, Result, corpus,
     model::{Example, Featurizer, Pass},
@@ -46,6 +50,9 @@ impl Plan {
 pub(super) struct Batches {
     pub plan: Plan,
     windows: Vec<Document>,
+    /// How many of the windows, from the first, have labels.
+    labelled: usize,
+    tutor: Option<Tutor>,
     lengths: Vec<usize>,
     config: Config,
     featurizer: Arc<Featurizer>,
@@ -64,6 +71,18 @@ impl Batches {
         model: &Model,
         precisions: Vec<Precision>,
     ) -> Result<Self> {
+        Self::taught(documents, &[], None, config, model, precisions)
+    }
+
+    /// With a tutor, which labels all the `unlabelled` texts and most of the others.
+    pub fn taught(
+        documents: &[Document],
+        unlabelled: &[Document],
+        tutor: Option<Tutor>,
+        config: &Config,
+        model: &Model,
+        precisions: Vec<Precision>,
+    ) -> Result<Self> {
         let (mut windows, mut overlaps) = (Vec::new(), 0);
         for (flat, lost) in documents.iter().map(corpus::without_overlaps) {
             windows.extend(training_windows(&flat, model.config.window));
@@ -75,6 +94,8 @@ impl Batches {
         if windows.is_empty() {
             return Err(Error::input("there is no text to train on"));
         }
+        let labelled = windows.len();
+        windows.extend(unlabelled.iter().flat_map(|it| training_windows(it, model.config.window)));
         let lengths: Vec<usize> =
             windows.iter().map(|window| window.text.chars().count()).collect();
         let training = &config.training;
@@ -90,6 +111,8 @@ impl Batches {
                 characters_a_step,
             },
             windows,
+            labelled,
+            tutor,
             lengths,
             config: Config { model: model.config.clone(), ..config.clone() },
             featurizer: model.featurizer.clone(),
@@ -125,22 +148,37 @@ impl Batches {
         batches
     }
 
-    fn examples(&self, step: usize) -> Vec<Example> {
+    /// The model's examples, each with the teacher's if a teacher labels it. Those come first.
+    fn examples(&self, step: usize) -> Vec<(Example, Option<Example>)> {
         let (epoch, index) = (step / self.plan.steps_an_epoch, step % self.plan.steps_an_epoch);
         let mut cached = self.order.lock().unwrap_or_else(PoisonError::into_inner);
         cached.take_if(|(held, _)| *held != epoch);
         let (_, order) = cached.get_or_insert_with(|| (epoch, self.order_of(epoch)));
-        let Config { augmentation, model, .. } = &self.config;
-        let mut examples = Vec::new();
-        for &(window, seed) in &order[index] {
-            let original = &self.windows[window];
-            let varied = (!augmentation.is_off())
-                .then(|| training_windows(&augmentation.apply(original, seed), model.window))
-                .filter(|pieces| !pieces.is_empty());
-            let pieces = varied.as_deref().unwrap_or(std::slice::from_ref(original));
-            examples.extend(pieces.iter().map(|piece| self.featurizer.example(piece)));
-        }
+        let examples_of = |&(window, seed): &(usize, u64)| self.examples_of(window, seed);
+        let mut examples: Vec<_> = match self.tutor {
+            // A small student's steps are quicker than one thread can vary their texts.
+            Some(_) => order[index].par_iter().flat_map_iter(examples_of).collect(),
+            None => order[index].iter().flat_map(examples_of).collect(),
+        };
+        examples.sort_by_key(|(_, for_teacher)| for_teacher.is_none());
         examples
+    }
+
+    fn examples_of(&self, window: usize, seed: u64) -> Vec<(Example, Option<Example>)> {
+        let (Config { augmentation, model, .. }, original) = (&self.config, &self.windows[window]);
+        let augment = |document: &Document| {
+            let pieces = training_windows(&augmentation.apply(document, seed), model.window);
+            if pieces.is_empty() { vec![original.clone()] } else { pieces }
+        };
+        match &self.tutor {
+            Some(tutor) => {
+                tutor.examples(original, window < self.labelled, seed, &self.featurizer, augment)
+            }
+            None if augmentation.is_off() => vec![(self.featurizer.example(original), None)],
+            None => {
+                augment(original).iter().map(|it| (self.featurizer.example(it), None)).collect()
+            }
+        }
     }
 }
 
@@ -149,11 +187,14 @@ impl Batcher<usize, Step> for Batches {
         let (step, devices) = (numbers[0], self.precisions.len());
         let examples = self.examples(step);
         let shard = |(device, &precision): (usize, &Precision)| {
-            let dealt: Vec<&Example> = examples.iter().skip(device).step_by(devices).collect();
+            let dealt = examples.iter().skip(device).step_by(devices);
+            let taught: Vec<&Example> = dealt.clone().filter_map(|both| both.1.as_ref()).collect();
+            let dealt: Vec<&Example> = dealt.map(|both| &both.0).collect();
             Shard {
                 batch: Arc::new(self.featurizer.batch(&dealt)),
                 pass: Pass::training(precision, self.seed(step * devices + device)),
                 share: dealt.len() as f64 / examples.len() as f64,
+                lesson: self.tutor.as_ref().and_then(|tutor| tutor.lesson(device, &taught)),
                 adversarial: self.config.training.adversarial,
             }
         };

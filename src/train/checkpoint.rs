@@ -61,6 +61,11 @@ impl Progress {
             let summary = format!("SHA-256 {:.12}", hex(&Sha256::digest(text)));
             recipe.insert(format!("the {name}"), summary.into());
         }
+        if let Some(lineage) = &model.card.distilled {
+            let card = serde_json::to_string(&lineage.teacher_card).unwrap_or_default();
+            let summary = format!("SHA-256 {:.12}", hex(&Sha256::digest(card)));
+            recipe.insert("the teacher's card".into(), summary.into());
+        }
         recipe.insert("the label set".into(), inputs.tags.labels().join(" ").into());
         Self { recipe, ..Self::default() }
     }

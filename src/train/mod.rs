@@ -3,6 +3,7 @@
 mod batches;
 mod checkpoint;
 mod dashboard;
+mod distill;
 mod folder;
 mod measure;
 mod monitor;
@@ -20,6 +21,7 @@ mod validation;
 
 use std::path::{Path, PathBuf};
 
+pub use distill::{Distillation, Teacher, distill};
 use hanspan_kernels::Precision;
 use serde::Serialize;
 pub(crate) use series::Series;

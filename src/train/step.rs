@@ -15,7 +15,7 @@ use burn::{
 };
 use hanspan_kernels::{Lookup, Sequences, lookup, sum_columns};
 
-use super::Rates;
+use super::{Rates, distill::Lesson};
 use crate::{
     Error, ErrorKind, Result,
     device::Processor,
@@ -35,6 +35,7 @@ pub(crate) struct Shard {
     pub pass: Pass,
     /// Its share of the step's texts.
     pub share: f64,
+    pub lesson: Option<Lesson>,
     pub adversarial: f64,
 }
 
@@ -67,13 +68,16 @@ impl TrainStep for Network {
 }
 
 fn backpropagate(network: &Network, shard: &Shard, sums: &mut GradientsParams) -> Tensor<1> {
-    let Shard { batch, pass, share, adversarial } = shard;
+    let Shard { batch, pass, share, lesson, adversarial } = shard;
     let mut descend = |loss: Tensor<1>| {
         let loss = if *share < 1.0 { loss * *share } else { loss };
         let mut gradients = loss.backward();
         network.visit(&mut Gather { from: &mut gradients, sums });
         (loss.without_autodiff(), gradients)
     };
+    if let Some(lesson) = lesson {
+        return descend(lesson.loss(network, batch, *pass)).0;
+    }
     if *adversarial == 0.0 {
         return descend(network.loss(batch, *pass)).0;
     }

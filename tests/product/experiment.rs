@@ -6,6 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use hanspan::experiment::Experiment;
 use serde_json::Value;
 
 use crate::{
@@ -172,4 +173,13 @@ fn faults_in_the_file_are_found_before_any_training() {
         run(&workshop(&GRID.replace(right, wrong)), &[]).says(2, &[message]);
     }
     run(&workshop(GRID), &["--only", "lstm"]).says(2, &["no run matches"]);
+}
+
+#[test]
+fn the_papers_experiments_are_valid() {
+    let paths = files(&Path::new(env!("CARGO_MANIFEST_DIR")).join("experiments"));
+    assert!(!paths.is_empty());
+    for path in paths {
+        Experiment::read(&path, &[]).map(drop).unwrap();
+    }
 }

@@ -3,6 +3,7 @@
 mod binary;
 mod command_line;
 mod data;
+mod distill;
 mod eval;
 mod experiment;
 mod model;

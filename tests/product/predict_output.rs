@@ -103,7 +103,10 @@ fn quantities_appear_in_every_format_when_the_model_asks() {
     };
     let result = &run(&["--offsets", "utf16"]).json_lines()[0];
     let [speed, mass] = &result["quantities"].as_array().unwrap()[..] else { panic!("{result}") };
-    assert_eq!(json!([speed["start"], speed["symbol"], speed["si_value"]]), json!([10, "v0", 20.0]));
+    assert_eq!(
+        json!([speed["start"], speed["symbol"], speed["si_value"]]),
+        json!([10, "v0", 20.0])
+    );
     assert!([json!(1000.0), Value::Null].contains(&mass["si_value"]), "{mass}");
     assert_eq!(result["refers_to_figure"], true);
     let equation = "v0 = 72 km/h = 20 m/s";

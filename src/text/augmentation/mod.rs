@@ -4,8 +4,11 @@ mod layout;
 mod notation;
 mod pieces;
 mod quantities;
+mod recombination;
+mod thesaurus;
 
 use rand::prelude::*;
+pub(crate) use recombination::{Changes, Recombiner};
 use serde::{Deserialize, Serialize};
 
 use self::{notation::Notation, pieces::Pieces};
