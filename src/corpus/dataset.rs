@@ -196,7 +196,7 @@ mod tests {
         let Splits { train, dev, test } = Dataset::Mechanics.load().unwrap();
         assert_eq!(
             [train.len(), dev.len(), test.len(), labels(&train).len()],
-            [2597, 200, 200, 15]
+            [3496, 200, 200, 15]
         );
     }
 
