@@ -9,13 +9,16 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from time import perf_counter
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from peers.crf import best_paths, best_scores
 from peers.inputs import Batch, Design, Window, by_length, lines, windows
+
+if TYPE_CHECKING:
+    from peers.pytorch import Predictor
 
 POOL = 50  # As in hanspan's training: texts are sorted by length within this many batches.
 
@@ -74,10 +77,11 @@ def predict(args: argparse.Namespace, design: Design) -> None:
         return design.batch([pieces[index][1].text for index in group], multiple)
 
     def viterbi(batch: Batch) -> object:
-        return best_paths(runtime.scores(batch), runtime.transitions, batch.lengths)  # type: ignore[attr-defined]
+        scores = cast("Predictor", runtime).scores(batch)
+        return best_paths(scores, runtime.transitions, batch.lengths)
 
     (singles, alone), (texts, pieces) = cut(args.single), cut(args.bulk)
-    cases = []
+    cases: list[tuple[str, list[str], list[list[int]], list[Batch]]] = []
     if singles:
         cases.append(("single", singles, [], [batch(alone, [n]) for n in range(len(alone))]))
     for tokens in args.batch_tokens if texts else ():
@@ -98,7 +102,7 @@ def predict(args: argparse.Namespace, design: Design) -> None:
                 seconds = perf_counter() - started
                 found = None
                 if groups and not args.viterbi:
-                    paths = {}
+                    paths: dict[int, list[int]] = {}
                     for group, inputs, emissions in zip(groups, batches, outputs, strict=True):
                         scores = best_scores(emissions, runtime.transitions)
                         best = best_paths(scores, runtime.transitions, inputs.lengths)

@@ -41,8 +41,9 @@ class Layer(nn.Module):
             return functional.dropout(x, self.dropout, self.training)
 
         hidden = self.attention_norm(hidden + drop(self.attended(self.attend(hidden, mask))))
-        hidden = self.output_norm(hidden + drop(self.down(functional.gelu(self.up(hidden)))))
-        return hidden
+        inner = functional.gelu(self.up(hidden))
+        output: Tensor = self.output_norm(hidden + drop(self.down(inner)))
+        return output
 
 
 class Bert(nn.Module):
@@ -101,8 +102,8 @@ class Adapter(nn.Module):
 
     def forward(self, hidden: Tensor, words: Tensor, places: Tensor, radicals: Tensor) -> Tensor:
         own, word, radical = self.mix
-        hidden = own * hidden + word * self.words(words, places) + radical * self.radicals(radicals)
-        return hidden
+        evidence: Tensor = word * self.words(words, places) + radical * self.radicals(radicals)
+        return evidence + hidden.mul(own)
 
 
 class Network(nn.Module):

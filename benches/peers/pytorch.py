@@ -68,7 +68,8 @@ class Trainer:
     def __init__(self, design: Design, device: str, bf16: bool, compiled: bool) -> None:
         self.network, self.device, self.bf16 = start(design, device, compiled), device, bf16
         if bf16 and device == "cpu" and not torch.ops.mkldnn._is_mkldnn_bf16_supported():
-            torch.backends.mkldnn.set_flags(False)  # Autocast would send it the LSTM regardless.
+            # Autocast would send it the LSTM regardless.
+            torch.backends.mkldnn.set_flags(False)  # type: ignore[no-untyped-call]
         self.constraints = torch.from_numpy(design.tags.constraints()).to(device)
         self.parameters = list(self.network.parameters())
         self.optimizer = torch.optim.AdamW(self.parameters, 5e-5, weight_decay=0.01, fused=True)
