@@ -2,8 +2,8 @@
 
 use std::{fmt, str::FromStr};
 
-use burn::tensor::Device;
-use hanspan_kernels::{Abilities, Gpu, InstructionSet, catch_failure};
+use burn::tensor::{Device, Tensor};
+use hanspan_kernels::{Abilities, Activation, Gpu, InstructionSet, catch_failure, linear};
 pub use hanspan_kernels::{Api, Precision};
 
 use crate::{Error, ErrorKind, Result};
@@ -108,7 +108,12 @@ impl Processor {
     }
 
     fn gpu(api: Api, index: usize, gpu: Gpu, precision: PrecisionChoice) -> Result<Self> {
-        let abilities = gpu.start().map_err(|cause| failure(&format!("{api}:{index}"), &cause))?;
+        let failed = |cause: String| failure(&format!("{api}:{index}"), &cause);
+        let abilities = gpu.start().map_err(failed)?;
+        if api == Api::Cuda && abilities.bf16 && precision != PrecisionChoice::Fixed(Precision::F32)
+        {
+            catch_failure(|| multiply_in_bf16(&gpu.device)).map_err(failed)?;
+        }
         let name = format!("{api}:{index} ({})", abilities.name);
         Ok(Self { device: gpu.device, name, gpu: Some(abilities), precision })
     }
@@ -184,10 +189,23 @@ impl Processor {
     }
 }
 
+/// Only such kernels need CUDA's headers. Finding them missing now lets `auto` move on.
+fn multiply_in_bf16(device: &Device) {
+    let (square, bias) = (Tensor::zeros([8, 8], device), Tensor::zeros([8], device));
+    linear(square.clone(), square, bias, Activation::None, Precision::Bf16).into_data();
+}
+
 fn failure(device: &str, cause: &str) -> Error {
     const ADVICE: [(&[&str], &str); 3] = [
         (
-            &["out of memory", "out_of_memory", "outofmemory", "allocate", "buffertoobig"],
+            &[
+                "out of memory",
+                "out of device memory",
+                "out_of_memory",
+                "outofmemory",
+                "allocate",
+                "buffertoobig",
+            ],
             "the GPU ran out of memory: close other programs that use it, lower the batch size or the window, or use `--device cpu`",
         ),
         (
@@ -201,8 +219,12 @@ fn failure(device: &str, cause: &str) -> Error {
     ];
     let lowercase = cause.to_lowercase();
     let advice = ADVICE.iter().find(|(signs, _)| signs.iter().any(|sign| lowercase.contains(sign)));
-    let summary: String =
-        cause.split_whitespace().flat_map(|word| word.chars().chain([' '])).take(400).collect();
+    // CubeCL wraps the cause in layers, and follows it with source code, file names or a trace.
+    let cause = ["[Source]", " - searched for", "No backtrace"]
+        .iter()
+        .fold(cause, |cause, mark| cause.split_once(mark).map_or(cause, |parts| parts.0));
+    let words = cause.rsplit_once("Caused by:").map_or(cause, |parts| parts.1).split_whitespace();
+    let summary: String = words.flat_map(|word| word.chars().chain([' '])).take(400).collect();
     Error::new(ErrorKind::Device, format!("{device} failed: {}", summary.trim_end())).with_help(
         advice.map_or("update the GPU's driver, or use `--device cpu`", |advice| advice.1),
     )
@@ -217,9 +239,12 @@ pub fn describe_all() -> Vec<String> {
             lines.push(format!("{api}: no device was found"));
         }
         lines.extend(gpus.into_iter().enumerate().map(|(index, gpu)| {
-            let note = if gpu.is_software { ", emulated on the CPU" } else { "" };
+            // Some emulators crash on the kernels, so only naming one starts it.
+            if gpu.is_software {
+                return format!("{api}:{index} (emulated on the CPU)");
+            }
             match Processor::gpu(api, index, gpu, PrecisionChoice::Auto) {
-                Ok(processor) => format!("{}{note}", processor.name),
+                Ok(processor) => processor.name,
                 Err(error) => error.to_string(),
             }
         }));
