@@ -6,7 +6,10 @@ mod data;
 mod distill;
 mod eval;
 mod experiment;
+#[cfg(all(feature = "cuda", target_os = "linux"))]
+mod mock_cuda;
 mod model;
+mod portability;
 mod predict;
 mod predict_output;
 mod resume;
