@@ -91,9 +91,10 @@ def predict(args: argparse.Namespace, design: Design) -> None:
 
     with ThreadPoolExecutor(args.streams) as pool:
         each = pool.map if args.streams > 1 else map
-        # A GPU meets every shape first, since it compiles and plans for some of them.
-        for *_, batches in cases if is_gpu or args.compile else cases[:1]:
-            list(each(works[-1], batches if is_gpu or args.compile else batches[-args.streams :]))
+        # These plan for each new shape, which a long job pays for only once.
+        plans = is_gpu or args.compile or args.runtime == "openvino"
+        for *_, batches in cases if plans else cases[:1]:
+            list(each(works[-1], batches if plans else batches[-args.streams :]))
         await_turn(args)
         for case, timed, groups, batches in cases:
             for work in works:
