@@ -183,6 +183,17 @@ mod tests {
     }
 
     #[test]
+    fn variations_of_real_problems_are_well_formed() {
+        let corpus = crate::corpus::Dataset::Mechanics.load().unwrap().dev;
+        let recombiner = Recombiner::new(corpus.clone());
+        let changes = Changes { splice: 0.5, entity: 0.3, number: 0.5, word: 0.02 };
+        for (seed, document) in (0..).zip(&corpus) {
+            let varied = recombiner.apply(document, changes, seed);
+            assert!(entities(&varied).iter().all(|text| !text.is_empty()), "{varied:?}");
+        }
+    }
+
+    #[test]
     fn new_words_come_from_the_dictionary() {
         let varied = variations(Changes { word: 1.0, ..Changes::default() });
         let bodies: BTreeSet<String> = varied.iter().map(|it| entities(it).remove(0)).collect();

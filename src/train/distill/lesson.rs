@@ -12,7 +12,7 @@ use burn::{
     prelude::*,
     tensor::Gradients,
 };
-use hanspan_kernels::{Lookup, lookup};
+use hanspan_kernels::{Lookup, lookup, sum_columns};
 
 use crate::model::{Batch, Network, Pass};
 
@@ -44,7 +44,8 @@ impl Lesson {
         let emissions = emissions.clone() - (emissions.without_autodiff() * cuts).autodiff();
 
         let dot = |scores: Tensor<2>, counts: Tensor<2>| {
-            (scores * counts.autodiff()).sum_dim(1).sum_dim(0).reshape([1])
+            let rows = scores.dims()[0];
+            sum_columns(sum_columns(scores * counts.autodiff()).reshape([1, rows])).reshape([1])
         };
         let expected = dot(emissions.clone(), of_emissions)
             + dot(transitions(&student.crf, None), of_transitions);
