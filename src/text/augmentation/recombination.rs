@@ -13,7 +13,10 @@ use super::{
     pieces::{Pieces, crosses_formula_edge},
     thesaurus::Thesaurus,
 };
-use crate::{Document, Span};
+use crate::{Document, Span, text::is_han};
+
+/// Besides digits.
+const VALUE_STARTS: &str = "+-－−零一二两三四五六七八九十半";
 
 /// The chance of each kind of change.
 #[derive(Clone, Copy, Debug, Default)]
@@ -28,7 +31,7 @@ pub(crate) struct Changes {
     pub word: f64,
 }
 
-/// A label, and whether the entity is in a formula, starts with a digit, and is all ASCII.
+/// A label, and whether the entity is in a formula, starts as a value does, and has Han characters.
 type Form = (String, [bool; 3]);
 
 pub(crate) struct Recombiner {
@@ -93,8 +96,8 @@ fn forms(pieces: &Pieces) -> Vec<Option<Form>> {
     let form = |(gap, (text, label)): (&String, &(String, &str))| {
         let starts_inside = in_formula ^ crosses_formula_edge(gap);
         in_formula = starts_inside ^ crosses_formula_edge(text);
-        let marks =
-            [starts_inside, text.starts_with(|c: char| c.is_ascii_digit()), text.is_ascii()];
+        let is_value = text.starts_with(|c: char| c.is_numeric() || VALUE_STARTS.contains(c));
+        let marks = [starts_inside, is_value, text.contains(is_han)];
         (starts_inside == in_formula).then(|| ((*label).to_owned(), marks))
     };
     pieces.gaps.iter().zip(&pieces.entities).map(form).collect()

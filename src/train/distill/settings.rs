@@ -10,7 +10,7 @@ pub struct Distillation {
     pub gold: f64,
     /// Divides both models' emissions, so that the teacher's second choices count too.
     pub temperature: f64,
-    /// The chance that an entity gives way to another of its label and form.
+    /// The mean chance that an entity gives way to another of its label and form.
     pub entities: f64,
     /// The chance that the number which starts an entity changes.
     pub numbers: f64,

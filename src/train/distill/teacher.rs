@@ -57,12 +57,12 @@ impl Tutor {
         let Distillation { gold, entities, numbers, splices, words, masks, .. } = self.settings;
         let rng = &mut Xoshiro256PlusPlus::seed_from_u64(seed);
         let is_taught = !(is_labelled && rng.random_bool(gold));
-        let mut changes = Changes { entity: entities, number: numbers, ..Changes::default() };
-        if is_taught {
-            // Some texts stay close to the corpus, and some stray far.
-            (changes.splice, changes.word) =
-                (splices, (2.0 * words * rng.random::<f64>()).min(1.0));
-        }
+        // Some texts stay close to the corpus, and some stray far.
+        let boldness = 2.0 * rng.random::<f64>();
+        let [entity, word] = [entities, words].map(|mean| (boldness * mean).min(1.0));
+        let faithful = Changes { entity, number: numbers, ..Changes::default() };
+        let changes =
+            if is_taught { Changes { splice: splices, word, ..faithful } } else { faithful };
         let pieces = augment(&self.recombiner.apply(window, changes, rng.random()));
         let examples = |mut piece: Document| {
             piece.spans.retain(|_| !is_taught);
