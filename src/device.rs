@@ -195,7 +195,7 @@ fn multiply_in_bf16(device: &Device) {
     linear(square.clone(), square, bias, Activation::None, Precision::Bf16).into_data();
 }
 
-fn failure(device: &str, cause: &str) -> Error {
+pub(crate) fn failure(device: &str, cause: &str) -> Error {
     const ADVICE: [(&[&str], &str); 3] = [
         (
             &[

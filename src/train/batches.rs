@@ -103,6 +103,11 @@ impl Batches {
         let limit = if training.max_steps == 0 { usize::MAX } else { training.max_steps };
         let steps = limit.min(steps_an_epoch * training.epochs);
         let characters_a_step = lengths.iter().sum::<usize>() as f64 / steps_an_epoch as f64;
+        let mut config = Config { model: model.config.clone(), ..config.clone() };
+        // In another field, DIS may be a disease.
+        if !config.model.quantities {
+            config.augmentation.quantities = 0.0;
+        }
         Ok(Self {
             plan: Plan {
                 epochs: steps.div_ceil(steps_an_epoch),
@@ -114,7 +119,7 @@ impl Batches {
             labelled,
             tutor,
             lengths,
-            config: Config { model: model.config.clone(), ..config.clone() },
+            config,
             featurizer: model.featurizer.clone(),
             precisions,
             order: Mutex::default(),

@@ -17,8 +17,8 @@ use hanspan_kernels::{Lookup, Sequences, lookup, sum_columns};
 
 use super::{Rates, distill::Lesson};
 use crate::{
-    Error, ErrorKind, Result,
-    device::Processor,
+    Result,
+    device::{self, Processor},
     model::{Batch, Network, Pass},
 };
 
@@ -143,7 +143,7 @@ impl Devices {
                     (0..self.count).map(|_| Box::new(Once(steps.next())) as _).collect();
                 let (outputs, _) = workers
                     .step(&mut inputs, &network)
-                    .map_err(|error| Error::new(ErrorKind::Device, error))?;
+                    .map_err(|error| device::failure("a GPU", &error.to_string()))?;
                 outputs.into_iter().map(|worker| worker.output).collect()
             }
         };

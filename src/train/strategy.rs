@@ -32,7 +32,7 @@ use super::{
 };
 use crate::{
     Error, ErrorKind, Result,
-    device::Processor,
+    device::{self, Processor},
     model::Network,
     store::{Epoch, Model},
 };
@@ -255,7 +255,8 @@ impl Trainer<'_> {
         let read = |sum: Tensor<1>| sum.try_into_scalar::<f64>();
         let sums: Result<Vec<f64>, _> =
             processors[0].run(|| sums.into_iter().flatten().map(read).collect())?;
-        let sums = sums.map_err(|error| Error::new(ErrorKind::Device, error))?;
+        let sums =
+            sums.map_err(|error| device::failure(processors[0].name(), &error.to_string()))?;
         if !sums.iter().all(|sum| sum.is_finite()) {
             let cause = format!(
                 "by step {} the loss or its gradient was no longer a number",

@@ -31,15 +31,13 @@ impl Plan {
         let units = (hardware.max_units_per_cube as usize)
             .min(1024)
             .min((vectors * depth / IN_FLIGHT).next_multiple_of(32).max(32));
-        let splits = (units / vectors).clamp(1, depth);
-        let shared_bytes = size_of::<f32>() * (splits * width + depth + size);
+        let shared = hardware.max_shared_memory_size / size_of::<f32>();
+        let splits =
+            (units / vectors).min(shared.saturating_sub(depth + size) / width).clamp(1, depth);
         // Many cubes that each read all the weights would be bound by the cache's bandwidth.
         let is_crowded = settings.sequences.count() > 32;
-        let group = if is_crowded {
-            (hardware.max_shared_memory_size / shared_bytes).clamp(1, 4)
-        } else {
-            1
-        };
+        let group =
+            if is_crowded { (shared / (splits * width + depth + size)).clamp(1, 4) } else { 1 };
         Self { size, depth, width, group, splits, units }
     }
 
@@ -135,9 +133,15 @@ fn clear(values: &mut [f32], #[comptime] len: usize) {
     }
 }
 
+/// Some drivers' own overflows for large numbers, and a cell can grow with the sequence.
+#[cube]
+fn tanh(x: f32) -> f32 {
+    f32::tanh(select(x > 15.0f32, 15.0f32, select(x < -15.0f32, -15.0f32, x)))
+}
+
 #[cube]
 fn sigmoid(x: f32) -> f32 {
-    0.5f32 + 0.5f32 * f32::tanh(0.5f32 * x)
+    0.5f32 + 0.5f32 * tanh(0.5f32 * x)
 }
 
 #[cube(launch_unchecked)]
@@ -176,13 +180,13 @@ fn forward<F: Float, N: Size>(
                 for gate in 0..4usize {
                     let index = gate * size + column;
                     let sum = inputs[4 * here + index] + total(&partial, member, index, plan);
-                    gates[gate] = if gate == 2 { f32::tanh(sum) } else { sigmoid(sum) };
+                    gates[gate] = if gate == 2 { tanh(sum) } else { sigmoid(sum) };
                     if keep {
                         all_gates[4 * here + index] = gates[gate];
                     }
                 }
                 let cell = gates[1] * cells[state] + gates[0] * gates[2];
-                let output = gates[3] * f32::tanh(cell);
+                let output = gates[3] * tanh(cell);
                 cells[state] = cell;
                 hidden[state] = output;
                 all_hidden[here + column] = output;
@@ -234,7 +238,7 @@ fn backward<F: Float, N: Size>(
                 if step > 0 {
                     previous_cell = cells[place(start, end, step - 1) * size + column];
                 }
-                let squashed = f32::tanh(cells[here + column]);
+                let squashed = tanh(cells[here + column]);
                 let of_hidden = upstream[here + column] + total(&partial, member, column, plan);
                 let of_cell = of_cells[state] + of_hidden * output * (1.0f32 - squashed * squashed);
                 of_cells[state] = of_cell * forget;

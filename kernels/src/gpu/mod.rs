@@ -2,7 +2,8 @@
 //!
 //! Sizes that vary from batch to batch are run-time arguments, so a new length compiles nothing.
 
-#![expect(clippy::too_many_arguments, reason = "a kernel's buffers are its arguments")]
+#![expect(clippy::needless_range_loop, reason = "kernels can't iterate over slices")]
+#![expect(clippy::collapsible_if, reason = "an outer test may be settled when compiling")]
 
 mod adam;
 mod attention;
