@@ -1,7 +1,8 @@
 //! Choosing the folder that a run writes to.
 
 use std::{
-    fs, io,
+    fs::{self, File, TryLockError},
+    io,
     path::{Path, PathBuf},
 };
 
@@ -9,6 +10,19 @@ use super::{Existing, TrainOptions, checkpoint};
 use crate::{Error, Result, store::Model};
 
 const RUNS: &str = "runs";
+const LOCK: &str = ".lock";
+
+/// A folder that no other run can write to, until this is dropped or the process dies.
+pub(super) struct Claim {
+    pub path: PathBuf,
+    _lock: File,
+}
+
+impl Drop for Claim {
+    fn drop(&mut self) {
+        fs::remove_file(self.path.join(LOCK)).ok();
+    }
+}
 
 /// The folder that `options` mean, if they may use it. `None` asks for a fresh one.
 pub(super) fn choose(options: &TrainOptions) -> Result<Option<PathBuf>> {
@@ -43,8 +57,21 @@ pub(super) fn choose(options: &TrainOptions) -> Result<Option<PathBuf>> {
     }
 }
 
-/// Creates the folder, and finds out now, not after an epoch, whether it can be written to.
-pub(super) fn create(chosen: Option<PathBuf>) -> Result<PathBuf> {
+/// Creates the folder, and keeps other runs out of it.
+pub(super) fn claim(chosen: Option<PathBuf>) -> Result<Claim> {
+    let path = create(chosen)?;
+    let lock = File::create(path.join(LOCK)).map_err(Error::io(&path))?;
+    // A file system without locks is no reason not to train.
+    if let Err(TryLockError::WouldBlock) = lock.try_lock() {
+        return Err(Error::input("another run is writing to this folder")
+            .in_file(&path)
+            .with_help("wait for it to end, or choose another --out"));
+    }
+    Ok(Claim { path, _lock: lock })
+}
+
+/// Finds out now, not after an epoch, whether the folder can be written to.
+fn create(chosen: Option<PathBuf>) -> Result<PathBuf> {
     let parent = chosen.as_deref().unwrap_or(RUNS.as_ref());
     fs::create_dir_all(parent).and_then(|()| tempfile::tempfile_in(parent)).map_err(|error| {
         Error::from(error).in_file(parent).with_help("give --out a folder that can be written to")

@@ -128,7 +128,8 @@ fn train_on(
     let model =
         main.run(|| start::model(config, &data, init, &Imported::default(), main.device()))??;
     let batches = Batches::new(&data.train, config, &model, precisions)?;
-    let folder = folder::create(chosen)?;
+    let claim = folder::claim(chosen)?;
+    let folder = claim.path.clone();
     let fit = Fit { processors, config, dev: &data.dev, folder: &folder, options, is_lean: false };
     let Fitted { progress, pace, .. } = fit.run(model, batches)?;
     finish(folder, &data, progress, &pace, main)

@@ -50,7 +50,7 @@ impl Series {
         let main = &processors[0];
         let model = main.run(|| start::model(config, data, None, imported, main.device()))??;
         let batches = Batches::new(&data.train, config, &model, precisions(processors)?)?;
-        let folder = &folder::create(Some(folder.into()))?;
+        let _claim = folder::claim(Some(folder.into()))?;
         let existing =
             if checkpoint::path(folder).exists() { Existing::Resume } else { Existing::Overwrite };
         let options = &TrainOptions { existing, stop: stop.clone(), ..TrainOptions::default() };

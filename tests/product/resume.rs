@@ -162,6 +162,18 @@ fn a_model_is_replaced_only_when_that_is_asked_for() {
 }
 
 #[test]
+fn a_folder_that_another_run_is_writing_to_is_refused() {
+    let folder = tiny::workshop();
+    std::fs::create_dir(folder.path("m")).unwrap();
+    let other_run = std::fs::File::create(folder.path("m/.lock")).unwrap();
+    other_run.lock().unwrap();
+    train(&folder, "--out m --set training.max_steps=1").says(1, &["another run is writing"]);
+    other_run.unlock().unwrap();
+    train(&folder, "--out m --set training.max_steps=1").ok();
+    assert!(!folder.path("m/.lock").exists());
+}
+
+#[test]
 fn divergence_stops_the_run_and_keeps_the_best_model() {
     let folder = tiny::workshop();
     // One step an epoch. Each multiplies the output layer's weights by 1e8, until they overflow.

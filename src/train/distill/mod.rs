@@ -79,7 +79,8 @@ pub fn distill(
     let tutor = Tutor::new(master, processors, config.distillation, &data.train)?;
     let batches =
         Batches::taught(&data.train, &unlabelled, Some(tutor), config, &model, precisions)?;
-    let folder = folder::create(chosen)?;
+    let claim = folder::claim(chosen)?;
+    let folder = claim.path.clone();
     let fit = Fit { processors, config, dev: &data.dev, folder: &folder, options, is_lean: false };
     let Fitted { progress, pace, .. } = fit.run(model, batches)?;
     finish(folder, &data, progress, &pace, main)
