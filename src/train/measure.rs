@@ -78,7 +78,7 @@ impl<'a> Emissions<'a> {
             let emissions = model.network.emissions(&batch, Pass::inference(precision));
             (texts, batch, emissions)
         };
-        let size = processor.batch_tokens() / model.featurizer.tokens_for(model.config.window);
+        let size = processor.batch_tokens() / model.featurizer.load_of(model.config.window);
         let batches = texts.chunks(size.max(1)).map(emit).collect();
         Ok(Self { model, batches })
     }
