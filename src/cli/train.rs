@@ -114,6 +114,15 @@ impl Settings {
         if let Some(bert) = &self.bert {
             model.backbone.checkpoint.clone_from(bert);
         }
+        if !model.features.lexicon && (self.lexicon.is_some() || self.vectors.is_some()) {
+            return Err(Error::usage(
+                "--lexicon and --vectors are for words, but this model reads none",
+            )
+            .with_help(
+                "add --set model.features.lexicon=true, or give a static backbone its character \
+                     vectors with --set model.backbone.start=FILE",
+            ));
+        }
         if let Some(path) = &self.lexicon {
             model.features.word_list = Some(path.clone());
         }

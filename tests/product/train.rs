@@ -178,6 +178,14 @@ fn the_model_outlives_the_users_lexicon_and_vectors() {
 }
 
 #[test]
+fn words_and_vectors_that_a_model_would_ignore_are_refused() {
+    for flag in ["--lexicon", "--vectors"] {
+        let arguments = ["train", "--preset", "mfe-static", flag, "own.txt", "--print-config"];
+        Folder::new().run(&arguments).says(2, &["reads none", "model.backbone.start=FILE"]);
+    }
+}
+
+#[test]
 fn a_trained_model_learns_a_new_label_and_keeps_the_old() {
     let folder = tiny::workshop();
     for name in ["train.jsonl", "dev.jsonl"] {
