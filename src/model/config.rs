@@ -2,7 +2,7 @@
 
 use std::{fmt, ops::RangeInclusive, path::PathBuf};
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 
 use crate::{Error, Result, corpus::Scheme};
 
@@ -138,6 +138,7 @@ pub struct FeatureConfig {
     pub word_positions: bool,
     /// A file with a word at the start of each line, in place of jieba's dictionary and the
     /// mechanics terms.
+    #[serde(serialize_with = "as_shown")]
     pub word_list: Option<PathBuf>,
     /// The starting word vectors.
     pub word_start: Start,
@@ -147,6 +148,11 @@ pub struct FeatureConfig {
     pub reduced_size: usize,
     /// The width of a radical vector.
     pub radical_size: usize,
+}
+
+/// A file's name need not be UTF-8, and must not stop the trained model from being saved.
+fn as_shown<S: Serializer>(path: &Option<PathBuf>, serializer: S) -> Result<S::Ok, S::Error> {
+    path.as_ref().map(|path| path.to_string_lossy()).serialize(serializer)
 }
 
 impl Default for FeatureConfig {

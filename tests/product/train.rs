@@ -186,6 +186,19 @@ fn words_and_vectors_that_a_model_would_ignore_are_refused() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn a_word_list_with_a_gbk_name_does_not_stop_the_model_from_being_saved() {
+    use std::{ffi::OsStr, os::unix::ffi::OsStrExt};
+
+    let (folder, name) = (tiny::workshop(), OsStr::from_bytes(b"\xb4\xca.txt"));
+    fs::rename(folder.path("words.txt"), folder.path(name)).unwrap();
+    let mut command = folder.command(&tiny::TRAIN);
+    command.args(["--out", "m", "--set", "training.max_steps=1", "--lexicon"]).arg(name);
+    Outcome::from(command.output().unwrap()).ok();
+    assert_eq!(open(&folder.path("m")).card().best_epoch, Some(1));
+}
+
+#[test]
 fn a_trained_model_learns_a_new_label_and_keeps_the_old() {
     let folder = tiny::workshop();
     for name in ["train.jsonl", "dev.jsonl"] {
