@@ -179,7 +179,15 @@ impl Config {
         if let Some((key, range)) = self.distillation.fault() {
             return Err(Error::usage(format!("distillation.{key} must be {range}")));
         }
-        self.model.validate().and_then(|()| self.augmentation.validate())
+        self.model.validate()?;
+        // The kernels number the pairs of tokens that share a text in 32 bits.
+        let most = u32::MAX as usize / (self.model.window + 2).pow(2);
+        if self.training.batch_size > most {
+            return Err(Error::usage(format!(
+                "training.batch_size must be at most {most} with this model.window"
+            )));
+        }
+        self.augmentation.validate()
     }
 
     /// The whole configuration, as a file that [`Self::read`] takes.
@@ -288,6 +296,13 @@ mod tests {
         assert_eq!(config.model.backbone.checkpoint, "2024");
         assert_eq!(config.model.features.word_list.unwrap(), Path::new(r"C:\words.txt"));
         assert_eq!(config.training.rates.bert, 0.0);
+    }
+
+    #[test]
+    fn a_batch_too_large_to_index_is_refused() {
+        let mut config = Config::default();
+        (config.model.window, config.training.batch_size) = (8192, 64);
+        assert!(config.validate().unwrap_err().message().contains("at most 63"));
     }
 
     #[test]
