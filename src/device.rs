@@ -196,7 +196,11 @@ fn multiply_in_bf16(device: &Device) {
 }
 
 pub(crate) fn failure(device: &str, cause: &str) -> Error {
-    const ADVICE: [(&[&str], &str); 3] = [
+    const ADVICE: [(&[&str], &str); 4] = [
+        (
+            &["too much shared memory"],
+            "a layer is too wide for this GPU: lower model.encoder.size, or use `--device cpu`",
+        ),
         (
             &[
                 "out of memory",
@@ -343,6 +347,12 @@ mod tests {
         let error = hardware.processors().unwrap_err();
         assert_eq!(error.kind(), ErrorKind::Device);
         assert!(error.message().contains("cuda") && error.help().is_some(), "{error}");
+    }
+
+    #[test]
+    fn a_layer_too_wide_for_a_gpu_is_not_blamed_on_its_driver() {
+        let error = failure("metal:0", "Too much shared memory requested.\nRequested 49152 bytes");
+        assert!(error.help().unwrap().contains("model.encoder.size"), "{error}");
     }
 
     #[test]
