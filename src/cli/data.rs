@@ -68,9 +68,9 @@ impl Check {
         let splits = match self.dataset {
             Some(dataset) => dataset.load()?,
             None => Splits {
-                train: read_all(&[self.files, self.train].concat(), &self.read)?,
-                dev: read_all(self.dev.as_slice(), &self.read)?,
-                test: read_all(self.test.as_slice(), &self.read)?,
+                train: corpus::read_all(&[self.files, self.train].concat(), &self.read.options())?,
+                dev: corpus::read_all(self.dev.as_slice(), &self.read.options())?,
+                test: corpus::read_all(self.test.as_slice(), &self.read.options())?,
             },
         };
         let findings = corpus::check(&splits);
@@ -98,7 +98,7 @@ struct Rewrite {
 
 impl Rewrite {
     fn documents(&self) -> Result<Vec<Document>> {
-        let documents = read_all(&self.files, &self.read)?;
+        let documents = corpus::read_all(&self.files, &self.read.options())?;
         if !self.drop_overlaps {
             return Ok(documents);
         }
@@ -249,14 +249,6 @@ impl Fetch {
 fn fraction(text: &str) -> Result<f64, &'static str> {
     let share = text.parse().ok().filter(|share| (0.0..=1.0).contains(share));
     share.ok_or("give a number from 0 to 1, such as 0.1")
-}
-
-fn read_all(paths: &[PathBuf], read: &ReadArgs) -> Result<Vec<Document>> {
-    let mut documents = Vec::new();
-    for path in paths {
-        documents.extend(corpus::read(path, &read.options())?);
-    }
-    Ok(documents)
 }
 
 /// Writes files that must not exist yet. A failure to write one leaves none of them.

@@ -15,3 +15,6 @@ pub use formats::{Format, ReadOptions, Target, read, read_all, write, write_conl
 pub use lines::{Encoding, Lines, read_text};
 pub use splits::{Splits, fingerprint, hold_out, labels, without_overlaps};
 pub use tags::{Scheme, TagSet};
+
+/// The CRF's work grows with the square of this.
+pub(crate) const MAX_LABELS: usize = 500;

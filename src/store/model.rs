@@ -9,12 +9,9 @@ use rustc_hash::FxHashMap;
 use super::{Card, tensors::host_values};
 use crate::{
     Error, Result,
-    corpus::TagSet,
+    corpus::{MAX_LABELS, TagSet},
     model::{BertShape, Builder, Featurizer, ModelConfig, Network, Parameter, Wanted},
 };
-
-/// The CRF's work grows with the square of this.
-const MAX_LABELS: usize = 500;
 
 /// Everything that a model folder holds. Clones share the weights.
 #[derive(Clone)]

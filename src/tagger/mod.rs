@@ -154,12 +154,16 @@ impl Tagger {
 /// Scores a tagger against labelled documents. Every gold span counts, also one that the model
 /// can't represent.
 pub fn evaluate(tagger: &Tagger, documents: &[Document]) -> Result<Scores> {
+    count(tagger, documents).map(|counts| counts.scores())
+}
+
+pub(crate) fn count(tagger: &Tagger, documents: &[Document]) -> Result<Counts> {
     let texts: Vec<&str> = documents.iter().map(|document| document.text.as_str()).collect();
     let mut counts = Counts::default();
     for (document, entities) in documents.iter().zip(tagger.tag_all(&texts)?) {
         counts.add(&document.spans, &entities.iter().map(Span::from).collect::<Vec<_>>());
     }
-    Ok(counts.scores())
+    Ok(counts)
 }
 
 #[cfg(test)]

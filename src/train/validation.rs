@@ -15,12 +15,12 @@ use hanspan_kernels::Precision;
 
 use super::Stop;
 use crate::{
-    Document, Result, Span,
+    Document, Result,
     device::Processor,
     model::Network,
     score::{Counts, Scores},
     store::Model,
-    tagger::Tagger,
+    tagger::{Tagger, count},
 };
 
 /// Documents, and what turns a network into a tagger for them.
@@ -54,10 +54,7 @@ impl Exam {
             if self.stop.is_requested() {
                 return Ok(None);
             }
-            let texts: Vec<&str> = documents.iter().map(|document| &*document.text).collect();
-            for (document, entities) in documents.iter().zip(tagger.tag_all(&texts)?) {
-                counts.add(&document.spans, &entities.iter().map(Span::from).collect::<Vec<_>>());
-            }
+            counts.merge(&count(&tagger, documents)?);
         }
         Ok(Some(counts.scores()))
     }

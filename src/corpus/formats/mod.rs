@@ -19,10 +19,9 @@ use std::{
 use rustc_hash::FxHashSet;
 pub use write::{Target, write, write_conll};
 
-use super::{Document, Encoding, read_text, splits::overlapping};
+use super::{Document, Encoding, MAX_LABELS, read_text, splits::overlapping};
 use crate::{Error, Result};
 
-const MAX_LABELS: usize = 500;
 const MAX_LABEL_CHARS: usize = 100;
 
 /// A corpus format that can be read.
