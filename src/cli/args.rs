@@ -14,7 +14,7 @@ pub struct HardwareArgs {
     /// Where to compute: auto, cpu, cuda[:N], vulkan[:N], metal or wgpu
     #[arg(long, default_value = "auto", env = "HANSPAN_DEVICE", help_heading = "Hardware")]
     device: DeviceChoice,
-    /// The precision of matrix products: auto, f32, bf16 or int8
+    /// The precision of matrix products: auto, f32, bf16, int16 or int8
     #[arg(long, default_value = "auto", env = "HANSPAN_PRECISION", help_heading = "Hardware")]
     precision: PrecisionChoice,
     /// How many CPU threads to compute on [default: one a core]
