@@ -95,7 +95,12 @@ fn save(mut from: impl Read, origin: &str, destination: &Path, sha256: Option<&s
             Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
             Err(error) => {
                 let message = format!("could not read all of {origin}: {error}");
-                return Err(Error::new(ErrorKind::Io(error.kind()), message));
+                let kind = match error.kind() {
+                    // Callers take a broken pipe to mean that their own reader has had enough.
+                    io::ErrorKind::BrokenPipe => io::ErrorKind::ConnectionReset,
+                    kind => kind,
+                };
+                return Err(Error::new(ErrorKind::Io(kind), message));
             }
         };
         if sha256.is_some() {
@@ -151,6 +156,19 @@ mod tests {
         let (result, files) = fetch_answer("200 OK", 3, "abc");
         result.unwrap();
         assert_eq!(files, ["abc"]);
+    }
+
+    #[test]
+    fn a_broken_connection_is_not_taken_for_closed_output() {
+        struct Broken;
+        impl Read for Broken {
+            fn read(&mut self, _: &mut [u8]) -> io::Result<usize> {
+                Err(io::ErrorKind::BrokenPipe.into())
+            }
+        }
+        let folder = tempfile::tempdir().unwrap();
+        let error = save(Broken, "a mirror", &folder.path().join("file"), None).unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::Io(io::ErrorKind::ConnectionReset));
     }
 
     #[test]
