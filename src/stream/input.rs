@@ -115,7 +115,10 @@ impl Parser {
         }
         // A file whose lines all end so arrives as one first line.
         if self.line == 1 && self.file.is_some() && line.contains('\r') {
-            log::warn!("line 1 holds a carriage return, but only LF or CRLF ends a line");
+            return Err(Error::input(
+                "this line holds a bare carriage return (CR), but only LF or CRLF ends a line",
+            )
+            .with_help("save the file with Unix (LF) or Windows (CRLF) line endings"));
         }
         let is_json = start.starts_with('{') || opens_array(start);
         match self.format.get_or_insert(if is_json {

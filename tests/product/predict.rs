@@ -192,8 +192,10 @@ fn a_file_from_windows_gives_the_same_results() {
 }
 
 #[test]
-fn bare_carriage_returns_end_no_line_and_draw_a_warning() {
-    assert_eq!(piped(&[], "北京\r上海\r").says(0, &["carriage return"]).json_lines().len(), 1);
+fn lines_that_end_in_bare_carriage_returns_are_refused() {
+    for input in ["北京\r上海\r", "{\"text\":\"北京\"}\r{\"text\":\"上海\"}"] {
+        assert_eq!(piped(&[], input).says(1, &["<stdin>:1:", "carriage return"]).stdout, "");
+    }
 }
 
 #[test]
