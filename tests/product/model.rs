@@ -1,6 +1,11 @@
 //! A trained model's folder, through `info` and the library.
 
-use hanspan::Tagger;
+use std::path::Path;
+
+use hanspan::{
+    Tagger,
+    device::{DeviceChoice, Hardware, Precision, PrecisionChoice},
+};
 use serde_json::{Value, json};
 
 use crate::{binary::Folder, tiny};
@@ -37,5 +42,31 @@ fn an_entity_is_found_once_wherever_a_windows_edge_falls() {
         let found: Vec<_> =
             entities.iter().map(|entity| (entity.start, entity.text.as_str())).collect();
         assert_eq!(found, [(before + 2, "北京")]);
+    }
+}
+
+/// The fixture is a [`tiny::model`] as 0.1.0 saved it. Users have such folders: never make it anew.
+#[test]
+fn a_model_of_format_1_still_opens_and_predicts_the_same() {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/format-1");
+    let hardware =
+        Hardware { device: DeviceChoice::Cpu, precision: PrecisionChoice::Fixed(Precision::F32) };
+    let tagger = Tagger::open_with(folder, &hardware).unwrap();
+    assert_eq!(tagger.labels(), ["LOC", "ORG", "PER"]);
+    let card = tagger.card();
+    assert_eq!((card.seed, card.best_epoch, card.history.len()), (1, Some(12), 12));
+    assert_eq!((card.data["train"].documents, card.scores["dev"].correct), (36, 17));
+
+    let expected = [
+        (0..3, "PER", 0.999_233),
+        (5..9, "ORG", 0.996_698),
+        (10..12, "PER", 0.999_351),
+        (13..15, "LOC", 0.995_171),
+    ];
+    let entities = tagger.tag("王小明去了北京大学，张三在上海😀").unwrap();
+    assert_eq!(entities.len(), expected.len(), "{entities:?}");
+    for (entity, (range, label, score)) in entities.iter().zip(expected) {
+        assert_eq!((entity.start..entity.end, entity.label.as_str()), (range, label));
+        assert!((entity.score - score).abs() < 5e-5, "{entity:?}");
     }
 }
