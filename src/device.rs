@@ -41,6 +41,7 @@ pub enum PrecisionChoice {
 
 /// A device that has been seen to work.
 #[derive(Clone, Debug)]
+#[doc(hidden)]
 pub struct Processor {
     device: Device,
     name: String,
@@ -50,6 +51,7 @@ pub struct Processor {
 
 impl Hardware {
     /// Starts the chosen devices: always one, unless several GPUs were named.
+    #[doc(hidden)]
     pub fn processors(&self) -> Result<Vec<Processor>> {
         match &self.device {
             DeviceChoice::Auto => Ok(vec![self.best()]),

@@ -3,10 +3,9 @@
 use std::{num::NonZeroUsize, path::PathBuf};
 
 use hanspan::{
-    Result,
+    Dictionary, Result, Tagger,
     corpus::{Encoding, Format, ReadOptions},
     device::{self, DeviceChoice, Hardware, PrecisionChoice},
-    tagger::{Dictionary, Tagger},
 };
 
 #[derive(clap::Args)]

@@ -3,11 +3,10 @@
 use std::{collections::BTreeSet, io, path::PathBuf};
 
 use hanspan::{
-    Document, Result, Span,
+    Document, Result, Span, Tagger,
     corpus::{self, Format, ReadOptions},
     report::Report,
     score::Comparison,
-    tagger::Tagger,
 };
 
 use super::{

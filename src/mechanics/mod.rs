@@ -1,6 +1,6 @@
 //! Turns the entities of a mechanics problem into its conditions: values, units, symbols and roles.
 //!
-//! The text is stripped of markup ([`plain`]) and every number in it is read to its full extent ([`literal`]),
+//! The text is stripped of markup (`plain.rs`) and every number in it is read to its full extent (`literal.rs`),
 //! without regard to the entities. An entity has a value only if it coincides with one of those readings, so a
 //! span that the model cut short can't give a wrong one.
 

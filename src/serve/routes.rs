@@ -11,7 +11,6 @@ use axum::{
     response::{Html, IntoResponse, Response},
     routing::{get, post},
 };
-use clap::ValueEnum;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
@@ -116,10 +115,15 @@ async fn analyse(
 
 /// Answers with each text's entities, or with the `whole` record that `hanspan predict` would write.
 async fn tag(app: Arc<App>, query: Query, place: Place, whole: bool) -> Result<Response, Failure> {
-    let offsets =
-        Offsets::from_str(query.offsets.as_deref().unwrap_or("chars"), false).map_err(|_| {
-            Failure::Invalid("\"offsets\" must be \"chars\", \"utf16\" or \"bytes\"".into())
-        })?;
+    let offsets = match query.offsets.as_deref() {
+        None | Some("chars") => Offsets::Chars,
+        Some("utf16") => Offsets::Utf16,
+        Some("bytes") => Offsets::Bytes,
+        Some(_) => {
+            let message = "\"offsets\" must be \"chars\", \"utf16\" or \"bytes\"";
+            return Err(Failure::Invalid(message.into()));
+        }
+    };
     let (texts, alone): (Arc<[String]>, _) = match query.inputs {
         Some(Inputs::One(text)) => ([text].into(), true),
         Some(Inputs::Many(texts)) => (texts.into(), false),

@@ -17,7 +17,8 @@ use crate::{ErrorKind, Result, tagger::Tagger};
 const WARNINGS: usize = 5;
 
 /// What a line that can't be used does.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
 pub enum OnError {
     /// End with an error, after writing the lines before it
     #[default]

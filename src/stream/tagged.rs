@@ -8,7 +8,8 @@ use crate::{
 };
 
 /// What `start` and `end` count.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
 pub enum Offsets {
     /// Unicode code points, as Python indexes a string
     #[default]

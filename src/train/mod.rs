@@ -36,6 +36,8 @@ use self::{
     strategy::{Fitted, Run},
     validation::Exam,
 };
+#[doc(inline)]
+pub use crate::text::Augmentation;
 use crate::{
     Config, Document, Error, ErrorKind, Result,
     corpus::Splits,

@@ -2,7 +2,7 @@
 
 mod brat;
 mod conll;
-#[cfg(test)]
+#[cfg(all(test, feature = "cli"))]
 mod fuzz;
 mod json;
 mod offsets;
@@ -25,16 +25,17 @@ use crate::{Error, Result};
 const MAX_LABEL_CHARS: usize = 100;
 
 /// A corpus format that can be read.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
 #[non_exhaustive]
 pub enum Format {
     /// A token and its BIO, BMES, BIOES or BILOU tag on each line
-    #[value(aliases = ["bio", "bmes", "bioes", "bilou"])]
+    #[cfg_attr(feature = "cli", value(aliases = ["bio", "bmes", "bioes", "bilou"]))]
     Conll,
     /// CoNLL with each character followed by its position in its word
     Weibo,
     /// JSON records with a text and a list of spans, as doccano exports them
-    #[value(aliases = ["doccano", "json"])]
+    #[cfg_attr(feature = "cli", value(aliases = ["doccano", "json"]))]
     Jsonl,
     /// The output of `predict`: only `entities` counts, never labels that passed through
     Predictions,
@@ -43,7 +44,7 @@ pub enum Format {
     /// CLUENER's records, whose ends are inclusive
     Cluener,
     /// CCKS and Yidu-S4K records
-    #[value(alias = "yidu")]
+    #[cfg_attr(feature = "cli", value(alias = "yidu"))]
     Ccks,
     /// A list of tokens and a list of tags, as JSON or on either side of a tab
     Tokens,

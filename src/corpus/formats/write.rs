@@ -15,14 +15,15 @@ use crate::{
 };
 
 /// A corpus format that can be written.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
 #[non_exhaustive]
 pub enum Target {
     /// doccano's JSON Lines
-    #[value(alias = "doccano")]
+    #[cfg_attr(feature = "cli", value(alias = "doccano"))]
     Jsonl,
     /// CoNLL with BIO tags
-    #[value(alias = "conll")]
+    #[cfg_attr(feature = "cli", value(alias = "conll"))]
     Bio,
     /// CoNLL with BMES tags
     Bmes,

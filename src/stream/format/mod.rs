@@ -15,7 +15,8 @@ use crate::{
 };
 
 /// The form of `predict`'s results.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
 pub enum OutputFormat {
     /// Each text and its entities, for reading in a terminal
     Table,
