@@ -153,7 +153,7 @@ impl Processor {
     fn precision_or(&self, on_cpu: Precision) -> Result<Precision> {
         let fastest = match &self.gpu {
             Some(gpu) if gpu.bf16 => Precision::Bf16,
-            None if InstructionSet::current() != InstructionSet::Portable => on_cpu,
+            None if InstructionSet::current().speeds_up(on_cpu) => on_cpu,
             _ => Precision::F32,
         };
         match self.precision {
@@ -355,6 +355,27 @@ mod tests {
     fn a_layer_too_wide_for_a_gpu_is_not_blamed_on_its_driver() {
         let error = failure("metal:0", "Too much shared memory requested.\nRequested 49152 bytes");
         assert!(error.help().unwrap().contains("model.encoder.size"), "{error}");
+    }
+
+    #[test]
+    fn auto_narrows_only_where_the_instructions_gain_by_it() {
+        use Precision::{F32, Int8, Int16};
+        let cpu = Processor::cpu(PrecisionChoice::Auto);
+        let choices = || {
+            [
+                cpu.inference_precision(true),
+                cpu.inference_precision(false),
+                cpu.training_precision(),
+            ]
+        };
+        for &set in InstructionSet::available() {
+            let expected = match set {
+                InstructionSet::Portable => [F32; 3],
+                InstructionSet::NeonDot => [Int8, F32, F32],
+                _ => [Int8, Int16, Int16],
+            };
+            assert_eq!(set.force(choices).map(Result::unwrap), expected, "{set}");
+        }
     }
 
     #[test]

@@ -6,6 +6,7 @@ use super::{
     encode::{Encoding, WEIGHT_ZERO},
     tile::{Band, Dot, Kernel, Vector, kernel, multiply},
 };
+use crate::Precision;
 
 /// Instructions for narrow matrix products. Integer sums are exact on all of them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,6 +23,8 @@ pub enum InstructionSet {
     Avx512Vnni,
     /// AVX-512 with integer and bfloat16 dot products.
     Avx512Bf16,
+    /// ARM's NEON with its dot products of bytes. Only int8 uses it.
+    NeonDot,
 }
 
 thread_local! {
@@ -35,6 +38,8 @@ impl InstructionSet {
             let sets = std::iter::once(InstructionSet::Portable);
             #[cfg(target_arch = "x86_64")]
             let sets = sets.chain(x86::available());
+            #[cfg(target_arch = "aarch64")]
+            let sets = sets.chain(arm::available());
             sets.collect()
         });
         &AVAILABLE
@@ -57,10 +62,22 @@ impl InstructionSet {
         result
     }
 
+    /// Whether it has instructions that speed up products at this precision.
+    pub fn speeds_up(self, precision: Precision) -> bool {
+        match precision {
+            Precision::F32 => false,
+            Precision::Bf16 => self == Self::Avx512Bf16,
+            Precision::Int16 => !matches!(self, Self::Portable | Self::NeonDot),
+            Precision::Int8 => self != Self::Portable,
+        }
+    }
+
     pub(super) fn kernel(self, encoding: Encoding) -> Kernel {
         match (self, encoding) {
             #[cfg(target_arch = "x86_64")]
             (set, _) if set != Self::Portable => x86::kernel(set, encoding),
+            #[cfg(target_arch = "aarch64")]
+            (Self::NeonDot, Encoding::Int8) => arm::int8_kernel(),
             (_, Encoding::Bf16) => kernel!(PortableBf16, 4 x 1),
             (_, Encoding::Int16) => kernel!(PortableInt16, 4 x 1),
             (_, Encoding::Int8) => kernel!(PortableInt8, 4 x 1),
@@ -77,6 +94,7 @@ impl fmt::Display for InstructionSet {
             Self::Avx512 => "AVX-512",
             Self::Avx512Vnni => "AVX-512 VNNI",
             Self::Avx512Bf16 => "AVX-512 VNNI and BF16",
+            Self::NeonDot => "NEON dot product",
         })
     }
 }
@@ -113,6 +131,9 @@ macro_rules! dot {
     };
 }
 
+#[cfg(target_arch = "aarch64")]
+#[path = "arm.rs"]
+mod arm;
 #[cfg(target_arch = "x86_64")]
 #[path = "x86.rs"]
 mod x86;
