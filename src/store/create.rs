@@ -113,13 +113,9 @@ impl Model {
                     // BERT's vectors are small, and a static table has no layer norm after it.
                     let scale = if is_bert { 1.0 } else { root_mean_square(table.iter()) };
                     return Ok(table.iter().map(|value| value / scale.max(f32::EPSILON)).collect());
-                } else if let Some(vectors) = &character_vectors {
-                    let specials = iter::repeat_n(
-                        String::new(),
-                        vocabulary.len() - vocabulary.characters().len(),
-                    );
-                    let names = specials.chain(vocabulary.characters().iter().map(char::to_string));
-                    return Ok(overlay(wanted.draw(seed), names, vectors));
+                } else if !is_bert {
+                    let vectors = character_vectors.as_ref();
+                    return Ok(static_table(wanted.draw(seed), vocabulary, vectors, train));
                 }
             } else if wanted.path.ends_with(".words.table") && !words.is_empty() {
                 if let Some((checkpoint, table)) = bert_table.filter(|_| words_from_bert) {
@@ -154,6 +150,27 @@ impl Model {
         };
         design.build(&source, device, None)
     }
+}
+
+/// Starts a table whose vocabulary comes from `train`, from unit noise and any vectors.
+fn static_table(
+    mut table: Vec<f32>,
+    vocabulary: &Vocabulary,
+    vectors: Option<&Vectors>,
+    train: &[Document],
+) -> Vec<f32> {
+    if let Some(vectors) = vectors {
+        let characters = vocabulary.characters();
+        let specials = iter::repeat_n(String::new(), vocabulary.len() - characters.len());
+        table = overlay(table, specials.chain(characters.iter().map(char::to_string)), vectors);
+    }
+    // Noise would stay in the rows that no training text reads.
+    let width = table.len() / vocabulary.len();
+    let has_spaces = train.iter().any(|document| document.text.contains(char::is_whitespace));
+    for id in iter::once(vocabulary.unknown()).chain((!has_spaces).then(|| vocabulary.id(' '))) {
+        table[id as usize * width..][..width].fill(0.0);
+    }
+    table
 }
 
 /// Puts each name's vector in its row of a table of unit noise. Rows without one shrink to the

@@ -63,6 +63,11 @@ impl Vocabulary {
         self.ids.get(&c).or_else(|| self.ids.get(&fold(c))).copied().unwrap_or(UNKNOWN)
     }
 
+    /// The id of every character that has none of its own.
+    pub fn unknown(&self) -> u32 {
+        UNKNOWN
+    }
+
     /// The id that opens a sequence.
     pub fn cls(&self) -> u32 {
         CLS

@@ -2,7 +2,8 @@
 
 use super::{reference::gradients, *};
 use crate::{
-    model::{Group, Start},
+    Span,
+    model::{BackboneKind, Group, Start},
     store::Float,
 };
 
@@ -147,4 +148,28 @@ fn settings_that_make_no_network_are_named() {
         assert_refused(create(&config(settings)), cause);
     }
     assert_refused(create(&ModelConfig { window: 17, ..config("") }), "window is 17");
+}
+
+#[test]
+fn a_table_not_from_bert_gives_unseen_characters_no_noise() {
+    let folder = tempfile::tempdir().unwrap();
+    let vectors = folder.path().join("vectors.txt");
+    fs::write(&vectors, "1 2\n力 0.5 -1\n").unwrap();
+    for (start, text, zeros) in [
+        (Start::Random, "的力", [true, true, false]),
+        (Start::Random, "的 力", [true, false, false]),
+        (Start::Vectors(vectors), "的力", [true, true, false]),
+        (Start::Bert, "的力", [false; 3]),
+    ] {
+        let mut config = config("features.lexicon = false");
+        (config.backbone.kind, config.backbone.start) = (BackboneKind::Static, start);
+        let spans = vec![Span::new(0, 1, "A")];
+        let train = [Document { text: text.into(), spans }];
+        let model = Model::create(&config, &train, 1, &Device::flex()).unwrap();
+        let table = weights(&model, "characters");
+        let rows: Vec<_> = table.chunks(model.config.backbone.size).collect();
+        let row = |c| rows[model.featurizer.vocabulary.id(c) as usize];
+        let found = ['😀', ' ', '的'].map(|c| row(c).iter().all(|&value| value == 0.0));
+        assert_eq!(found, zeros, "{:?} on {text}", config.backbone.start);
+    }
 }
