@@ -17,6 +17,7 @@ use crate::{
 const PRESETS: &[(&str, &str)] = &[
     ("mmiee", include_str!("../presets/mmiee.toml")),
     ("mmiee-paper", include_str!("../presets/mmiee-paper.toml")),
+    ("best", include_str!("../presets/best.toml")),
     ("mfe-bert", include_str!("../presets/mfe-bert.toml")),
     ("mfe-static", include_str!("../presets/mfe-static.toml")),
     ("bilstm-crf", include_str!("../presets/bilstm-crf.toml")),

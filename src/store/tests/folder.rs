@@ -112,10 +112,11 @@ fn text_files_resaved_on_windows_give_the_same_model() {
     assert_eq!(emissions(&open(&folder).unwrap(), &documents()), emissions(&model, &documents()));
 }
 
-/// Set `HANSPAN_FUZZ` to a number of rounds for a longer search.
+/// Set `HANSPAN_FUZZ_ROUNDS` to a number of rounds for a longer search.
 #[test]
 fn a_damaged_folder_is_refused_or_works_but_never_panics() {
-    let rounds: u64 = std::env::var("HANSPAN_FUZZ").map_or(300, |rounds| rounds.parse().unwrap());
+    let rounds: u64 =
+        std::env::var("HANSPAN_FUZZ_ROUNDS").map_or(300, |rounds| rounds.parse().unwrap());
     let (_, folder) = saved();
     let mut paths: Vec<_> =
         fs::read_dir(folder.path()).unwrap().map(|entry| entry.unwrap().path()).collect();
