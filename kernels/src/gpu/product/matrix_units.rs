@@ -1,14 +1,14 @@
 //! Products of bfloat16 on matrix units (tensor cores), with the bias and activation fused in.
 
 use burn_cubecl::tensor::CubeTensor;
-use cubecl::{cmma::MatrixIdent, features::MmaConfig, prelude::*};
+use cubecl::{
+    cmma::{self, Matrix, MatrixIdent, MatrixLayout},
+    features::MmaConfig,
+    prelude::*,
+};
 use half::bf16;
 
-use super::{
-    LENGTH, Layout, Product, Sizes,
-    fragments::{Cooperative, Fragments, Registers, SIDE},
-    origin, problem,
-};
+use super::{Layout, Product, Sizes, origin, problem};
 use crate::{
     Activation,
     gpu::{
@@ -19,6 +19,8 @@ use crate::{
     ops::attention::Attention,
 };
 
+/// The side of the fragments that matrix units multiply.
+const SIDE: usize = 16;
 /// Added to each staged row, so that a fragment's rows fall in different banks of shared memory.
 const SKEW: usize = 8;
 
@@ -53,8 +55,6 @@ struct Stage {
     /// Whether its stored rows run along the product's depth.
     depth_is_across: bool,
     units: usize,
-    /// The numbers that a unit loads at once.
-    vector: usize,
 }
 
 impl Tiling {
@@ -62,18 +62,18 @@ impl Tiling {
         self.planes[0] * self.planes[1] * LANES
     }
 
-    fn stage(self, lines: usize, depth_is_across: bool, vector: usize) -> Stage {
+    fn stage(self, lines: usize, depth_is_across: bool) -> Stage {
         let (rows, columns) =
             if depth_is_across { (lines, self.depth) } else { (self.depth, lines) };
-        Stage { rows, columns, depth_is_across, units: self.units(), vector }
+        Stage { rows, columns, depth_is_across, units: self.units() }
     }
 }
 
 /// Starts loading this unit's share of a stage into registers, with zeros past the edges.
 #[cube]
-fn fetch<W: Numeric, P: Size>(
-    registers: &mut Array<Vector<W, P>>,
-    matrix: &[Vector<W, P>],
+fn fetch<N: Size>(
+    registers: &mut Array<Vector<bf16, N>>,
+    matrix: &[Vector<bf16, N>],
     origin: usize,
     stride: usize,
     first_line: usize,
@@ -82,7 +82,7 @@ fn fetch<W: Numeric, P: Size>(
     depth: usize,
     #[comptime] stage: Stage,
 ) {
-    let vector = comptime![stage.vector];
+    let vector = N::value();
     let across = comptime![stage.columns / vector];
     let down = comptime![stage.units / across];
     let row =
@@ -94,7 +94,7 @@ fn fetch<W: Numeric, P: Size>(
     let start = (origin + row * stride + column) / vector;
     #[unroll]
     for turn in 0..comptime![stage.rows / down] {
-        let mut value = Vector::<W, P>::new(W::from_int(0));
+        let mut value = Vector::<bf16, N>::new(bf16::new(0.0f32));
         if is_inside && row + turn * down < rows {
             value = matrix[start + turn * down * (stride / vector)];
         }
@@ -103,8 +103,8 @@ fn fetch<W: Numeric, P: Size>(
 }
 
 #[cube]
-fn stash<W: Numeric, P: Size, N: Size>(
-    registers: &Array<Vector<W, P>>,
+fn stash<N: Size>(
+    registers: &Array<Vector<bf16, N>>,
     shared: &mut [Vector<bf16, N>],
     #[comptime] stage: Stage,
 ) {
@@ -115,28 +115,36 @@ fn stash<W: Numeric, P: Size, N: Size>(
     let start = UNIT_POS as usize / across * pitch + UNIT_POS as usize % across;
     #[unroll]
     for turn in 0..comptime![stage.rows / down] {
-        shared[start + turn * down * pitch] = Vector::reinterpret(registers[turn]);
+        shared[start + turn * down * pitch] = registers[turn];
     }
 }
 
 /// The staged fragment whose corner is at `line` and `step`.
 #[cube]
-fn fragment<I: Fragments, N: Size>(
+fn fragment<N: Size>(
     shared: &[Vector<bf16, N>],
     line: usize,
     step: usize,
     #[comptime] stage: Stage,
     #[comptime] side: MatrixIdent,
-) -> I::Operand {
+) -> Matrix<bf16> {
     let pitch = comptime![stage.columns + SKEW];
-    let start = if stage.depth_is_across { line * pitch + step } else { step * pitch + line };
-    I::load(shared, start, pitch, stage.depth_is_across, side)
+    let start = (if stage.depth_is_across { line * pitch + step } else { step * pitch + line })
+        / N::value();
+    let layout = comptime![match stage.depth_is_across == (side == MatrixIdent::A) {
+        true => MatrixLayout::RowMajor,
+        false => MatrixLayout::ColMajor,
+    }];
+    // SAFETY: it is loaded at once.
+    let mut matrix = unsafe { Matrix::<bf16>::uninitialized(side, SIDE, SIDE, SIDE, layout) };
+    cmma::load(&mut matrix, &shared[start..shared.len()], comptime![pitch as u32]);
+    matrix
 }
 
 #[cube(launch_unchecked)]
-fn multiply<I: Fragments, O: Float, W: Numeric, P: Size, N: Size, M: Size>(
-    a: &[Vector<W, P>],
-    b: &[Vector<W, P>],
+fn multiply<O: Float, N: Size, M: Size>(
+    a: &[Vector<bf16, N>],
+    b: &[Vector<bf16, N>],
     output: &mut [Vector<O, M>],
     bias: &[Vector<f32, M>],
     offsets: &[u32],
@@ -150,7 +158,7 @@ fn multiply<I: Fragments, O: Float, W: Numeric, P: Size, N: Size, M: Size>(
     #[comptime] b_stage: Stage,
     #[comptime] biased: bool,
     #[comptime] activation: Activation,
-    #[define(O, W)] _elements: [ElemType; 2],
+    #[define(O)] _element: ElemType,
 ) {
     let problem = problem(sizes, offsets);
     let top = CUBE_POS_Y as usize * tiling.rows;
@@ -167,10 +175,10 @@ fn multiply<I: Fragments, O: Float, W: Numeric, P: Size, N: Size, M: Size>(
         comptime![b_stage.rows * (b_stage.columns + SKEW) / vector],
         32usize,
     );
-    let mut a_next = Array::<Vector<W, P>>::new(comptime![
+    let mut a_next = Array::<Vector<bf16, N>>::new(comptime![
         a_stage.rows * a_stage.columns / vector / a_stage.units
     ]);
-    let mut b_next = Array::<Vector<W, P>>::new(comptime![
+    let mut b_next = Array::<Vector<bf16, N>>::new(comptime![
         b_stage.rows * b_stage.columns / vector / b_stage.units
     ]);
 
@@ -179,10 +187,17 @@ fn multiply<I: Fragments, O: Float, W: Numeric, P: Size, N: Size, M: Size>(
     let across = comptime![tiling.columns / tiling.planes[1] / SIDE];
     let plane_top = plane / comptime![tiling.planes[1]] * down * SIDE;
     let plane_left = plane % comptime![tiling.planes[1]] * across * SIDE;
-    let mut sums = Sequence::<I::Sum>::new();
+    let mut sums = Sequence::<Matrix<f32>>::new();
     #[unroll]
     for _ in 0..down * across {
-        sums.push(I::zero());
+        sums.push(Matrix::<f32>::from_value(
+            MatrixIdent::Accumulator,
+            SIDE,
+            SIDE,
+            SIDE,
+            MatrixLayout::Undefined,
+            0.0f32,
+        ));
     }
 
     let a_origin = origin(a_layout, &problem);
@@ -203,6 +218,7 @@ fn multiply<I: Fragments, O: Float, W: Numeric, P: Size, N: Size, M: Size>(
         sync_cube();
         stash(&a_next, &mut a_shared, a_stage);
         stash(&b_next, &mut b_shared, b_stage);
+        sync_cube();
         // The next stage is on its way from memory while this one is multiplied.
         let next = done + tiling.depth;
         fetch(
@@ -227,13 +243,12 @@ fn multiply<I: Fragments, O: Float, W: Numeric, P: Size, N: Size, M: Size>(
             problem.depth,
             b_stage,
         );
-        sync_cube();
         #[unroll]
         for step in 0..comptime![tiling.depth / SIDE] {
-            let mut columns = Sequence::<I::Operand>::new();
+            let mut columns = Sequence::<Matrix<bf16>>::new();
             #[unroll]
             for column in 0..across {
-                columns.push(fragment::<I, N>(
+                columns.push(fragment(
                     &b_shared,
                     plane_left + column * SIDE,
                     step * SIDE,
@@ -243,7 +258,7 @@ fn multiply<I: Fragments, O: Float, W: Numeric, P: Size, N: Size, M: Size>(
             }
             #[unroll]
             for row in 0..down {
-                let rows = fragment::<I, N>(
+                let rows = fragment(
                     &a_shared,
                     plane_top + row * SIDE,
                     step * SIDE,
@@ -252,7 +267,8 @@ fn multiply<I: Fragments, O: Float, W: Numeric, P: Size, N: Size, M: Size>(
                 );
                 #[unroll]
                 for column in 0..across {
-                    I::multiply_add(&rows, &columns[column], sums.index_mut(row * across + column));
+                    let sum = &sums[row * across + column];
+                    cmma::execute(&rows, &columns[column], sum, sum);
                 }
             }
         }
@@ -260,38 +276,30 @@ fn multiply<I: Fragments, O: Float, W: Numeric, P: Size, N: Size, M: Size>(
 
     // Which unit holds which sum is not defined, so each fragment goes out through shared memory.
     let stored = M::value();
-    let room = comptime![SIDE * SIDE];
-    let mut finished =
-        Shared::<[f32]>::new_aligned_slice(comptime![room * a_stage.units / LANES], 32usize);
+    let room = comptime![SIDE * SIDE / stored];
+    let mut finished = Shared::<[Vector<f32, M>]>::new_aligned_slice(
+        comptime![room * a_stage.units / LANES],
+        32usize,
+    );
     let output_origin = origin(output_layout, &problem);
-    let first = UNIT_POS as usize % LANES * stored;
-    let first_column = left + plane_left + first % SIDE;
-    let mut biases = Array::<Vector<f32, M>>::new(across);
-    if biased {
-        #[unroll]
-        for index in 0..across {
-            biases[index] = bias[min(first_column + index * SIDE, problem.columns - 1) / stored];
-        }
-    }
     #[unroll]
     for index in 0..down * across {
         sync_plane();
-        I::store(&sums[index], &mut finished[plane * room..(plane + 1) * room]);
+        cmma::store(
+            &mut finished[plane * room..(plane + 1) * room],
+            &sums[index],
+            comptime![SIDE as u32],
+            MatrixLayout::RowMajor,
+        );
         sync_plane();
-        #[unroll]
-        for turn in 0..comptime![room / LANES / stored] {
-            let place = first + turn * LANES * stored;
-            let row = top + plane_top + index / across * SIDE + place / SIDE;
-            let column = first_column + index % across * SIDE;
-            let mut value = Vector::<f32, M>::empty();
-            #[unroll]
-            for lane in 0..stored {
-                value.insert(lane, finished[plane * room + place + lane] * scale);
-            }
-            if biased {
-                value = activated(value + biases[index % across], activation);
-            }
+        for place in range_stepped(UNIT_POS as usize % LANES, room, LANES) {
+            let row = top + plane_top + index / across * SIDE + place * stored / SIDE;
+            let column = left + plane_left + index % across * SIDE + place * stored % SIDE;
             if row < problem.rows && column < problem.columns {
+                let mut value = finished[plane * room + place] * Vector::new(scale);
+                if biased {
+                    value = activated(value + bias[column / stored], activation);
+                }
                 output[(output_origin + row * output_layout.stride + column) / stored] =
                     Vector::cast_from(value);
             }
@@ -301,20 +309,15 @@ fn multiply<I: Fragments, O: Float, W: Numeric, P: Size, N: Size, M: Size>(
 
 /// The largest tiles of which there are enough to keep the whole GPU busy.
 fn tiling(product: &Product, vector: usize) -> Tiling {
-    let ([rows, columns, _], hardware) =
-        (product.sizes, &product.a.tensor.client.properties().hardware);
-    if let (n @ [_, ..], 8, false) = (&TRIAL.1[..], vector, product.sizes.contains(&LENGTH)) {
-        return Tiling { rows: n[0], columns: n[1], depth: n[2], planes: [n[3], n[4]] };
+    let [rows, columns, _] = product.sizes;
+    let processors =
+        product.a.tensor.client.properties().hardware.num_streaming_multiprocessors.unwrap_or(64);
+    let fills_the_gpu = rows.div_ceil(128) * columns.div_ceil(128) >= processors as usize;
+    match vector {
+        ..4 => Tiling { rows: 32, columns: 32, depth: 32, planes: [2, 2] },
+        _ if fills_the_gpu => Tiling { rows: 128, columns: 128, depth: 32, planes: [2, 2] },
+        _ => Tiling { rows: 64, columns: 64, depth: 64, planes: [2, 2] },
     }
-    let processors = hardware.num_streaming_multiprocessors.unwrap_or(64) as usize;
-    let fills = |side: usize| rows.div_ceil(side) * columns.div_ceil(side) >= processors;
-    let [rows, columns, depth] = match vector {
-        ..4 => [32, 32, 32],
-        _ if fills(128) => [128, 128, 32],
-        _ if fills(64) || rows == LENGTH => [64, 64, 64],
-        _ => [32, 64, 128],
-    };
-    Tiling { rows, columns, depth, planes: [2, 2] }
 }
 
 pub(super) fn launch(
@@ -341,22 +344,13 @@ pub(super) fn launch(
         ],
     );
     let tiling = tiling(product, loaded);
-    let has_registers =
-        a.tensor.client.features().matmul.ldmatrix.contains(&bf16::elem_type_native()) && TRIAL.0;
-    let launch = match has_registers {
-        true => multiply::launch_unchecked::<Registers>,
-        false => multiply::launch_unchecked::<Cooperative>,
-    };
-    // Loaded as bfloat16, each pair would be unpacked at once, and so be waited for.
-    let word = if loaded > 1 { u32::elem_type_native() } else { bf16::elem_type_native() };
     // SAFETY: every load and store is checked against the sizes, which the places' tensors cover.
     // Where a size is a sequence's length, the stride leaves room for the last whole vector.
     unsafe {
-        launch(
+        multiply::launch_unchecked(
             &a.tensor.client,
             product.grid([tiling.rows, tiling.columns], attention),
             units(tiling.units()),
-            loaded.div_ceil(2),
             loaded,
             widest(4, &[(output, columns)]),
             buffer(a.tensor),
@@ -371,22 +365,11 @@ pub(super) fn launch(
             product.sizes(attention),
             scale,
             tiling,
-            tiling.stage(tiling.rows, !a.transposed, loaded),
-            tiling.stage(tiling.columns, b.transposed, loaded),
+            tiling.stage(tiling.rows, !a.transposed),
+            tiling.stage(tiling.columns, b.transposed),
             then.is_some(),
             then.map_or(Activation::None, |(_, activation)| *activation),
-            [element(output.tensor), word],
+            element(output.tensor),
         );
     }
 }
-
-static TRIAL: std::sync::LazyLock<(bool, Vec<usize>)> = std::sync::LazyLock::new(|| {
-    (
-        std::env::var("HANSPAN_COOPERATIVE").is_err(),
-        std::env::var("HANSPAN_TILING")
-            .iter()
-            .flat_map(|t| t.split(','))
-            .map(|n| n.parse().unwrap())
-            .collect(),
-    )
-});

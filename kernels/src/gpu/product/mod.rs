@@ -2,7 +2,6 @@
 //!
 //! Burn's own have no ragged form, and compile anew for each class of shape, which takes seconds.
 
-mod fragments;
 mod matrix_units;
 mod scalar;
 
