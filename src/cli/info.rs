@@ -30,9 +30,8 @@ pub fn run(args: Args) -> Result<()> {
     let Some(folder) = args.folder.or(args.model) else {
         print(format_args!("hanspan {}\n\ndevices:", env!("CARGO_PKG_VERSION")))?;
         device::describe_all().iter().try_for_each(|device| print(format_args!("  {device}")))?;
-        let Ok(built_in) = Summary::built_in() else { return Ok(()) };
         print("\nthe built-in model:")?;
-        return describe(&built_in);
+        return describe(&Summary::built_in()?);
     };
     let summary = Summary::read(&folder)?;
     if args.json {

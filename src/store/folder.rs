@@ -16,8 +16,15 @@ use crate::{Error, Result};
 const STAGING: &str = ".staging";
 const COMMITTED: &str = ".committed";
 
-/// The files of the built-in model, by name.
-const BUILT_IN: &[(&str, &[u8])] = &[];
+/// The mechanics model that is part of the binary.
+pub(crate) static BUILT_IN: Files = Files::Embedded(&[
+    ("config.toml", include_bytes!("../../weights/config.toml")),
+    ("weights.safetensors", include_bytes!("../../weights/weights.safetensors")),
+    ("vocabulary.txt", include_bytes!("../../weights/vocabulary.txt")),
+    ("lexicon.txt", include_bytes!("../../weights/lexicon.txt")),
+    ("labels.json", include_bytes!("../../weights/labels.json")),
+    ("card.toml", include_bytes!("../../weights/card.toml")),
+]);
 
 /// The files of a model, by name.
 #[derive(Clone, Copy)]
@@ -27,15 +34,6 @@ pub(crate) enum Files<'a> {
 }
 
 impl Files<'_> {
-    /// The mechanics model that is part of the binary.
-    pub fn built_in() -> Result<Self> {
-        match BUILT_IN {
-            [] => Err(Error::usage("this build has no built-in model")
-                .with_help("make one with `hanspan train`, and give its folder to --model")),
-            files => Ok(Self::Embedded(files)),
-        }
-    }
-
     /// How messages name a file.
     pub(super) fn path(self, name: &str) -> PathBuf {
         match self {

@@ -12,7 +12,7 @@ mod tensors;
 
 pub use card::{Card, DataRecord, Epoch, Lineage};
 pub(crate) use create::Imported;
-pub(crate) use folder::Files;
+pub(crate) use folder::{BUILT_IN, Files};
 pub(crate) use model::Model;
 pub(crate) use saved::Saved;
 pub use saved::{Summary, copy_in_f16};

@@ -218,7 +218,7 @@ impl Summary {
 
     /// The same for the built-in model.
     pub fn built_in() -> Result<Self> {
-        Self::of(Saved::open(Files::built_in()?)?)
+        Self::of(Saved::open(folder::BUILT_IN)?)
     }
 
     fn of(saved: Saved) -> Result<Self> {

@@ -18,7 +18,7 @@ use crate::{
     device::{Hardware, Processor},
     model::ModelConfig,
     score::{Counts, Scores},
-    store::{Card, Files, Model, Saved},
+    store::{BUILT_IN, Card, Files, Model, Saved},
     text::{self, Window},
 };
 
@@ -50,7 +50,7 @@ impl Tagger {
 
     /// Opens the mechanics model that is part of the binary.
     pub fn built_in(hardware: &Hardware) -> Result<Self> {
-        Self::load(Files::built_in()?, hardware)
+        Self::load(BUILT_IN, hardware)
     }
 
     fn load(files: Files, hardware: &Hardware) -> Result<Self> {

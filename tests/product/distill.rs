@@ -84,3 +84,18 @@ fn a_teacher_that_does_not_fit_is_refused() {
     folder.write("train.jsonl", folder.read("train.jsonl").replace("LOC", "GPE"));
     distill(&folder, &[]).says(1, &["doesn't know the label \"GPE\""]);
 }
+
+#[test]
+fn the_built_in_model_is_a_small_student_that_reads_a_problem() {
+    let files = fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/weights")).unwrap();
+    let bytes: u64 = files.map(|file| file.unwrap().metadata().unwrap().len()).sum();
+    assert!(bytes < 6_000_000, "{bytes} bytes");
+    let summary = Summary::built_in().unwrap();
+    assert!(summary.card.distilled.is_some());
+
+    let outcome = Folder::new().run(&["predict", "一辆质量为1.5t的汽车以72km/h的速度匀速行驶"]);
+    let found = outcome.says(0, &["built-in"]).json_lines().remove(0);
+    let labels = found["entities"].as_array().unwrap().iter().map(|it| it["label"].clone());
+    assert_eq!(labels.collect::<Value>(), Value::from(["MAS", "OBJ", "VEL", "STA"]));
+    assert!(summary.config.quantities);
+}
