@@ -17,13 +17,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description="Tag a corpus under Spark.")
     parser.add_argument("corpus", help="a file, folder or pattern that Spark can read")
     parser.add_argument("output", help="a new folder for the JSON Lines results")
-    parser.add_argument(
-        "--from", dest="lines", choices=["text", "jsonl"], help="what lines hold"
-    )
+    parser.add_argument("--from", dest="lines", choices=["text", "jsonl"], help="what lines hold")
     parser.add_argument("--model", help="a model folder (default: the built-in model)")
-    parser.add_argument(
-        "--hanspan", default="hanspan", help="the binary's path on the workers"
-    )
+    parser.add_argument("--hanspan", default="hanspan", help="the binary's path on the workers")
     parser.add_argument("--partitions", type=int, help="the least number of partitions")
     args = parser.parse_args()
 
@@ -44,9 +40,7 @@ def main() -> None:
             command += ["--model", args.model]
         # PySpark gives the process only this environment, and ignores its failure unless asked.
         texts = spark.textFile(args.corpus, args.partitions)
-        tagged = texts.pipe(
-            shlex.join(command), env={"PATH": os.environ["PATH"]}, checkCode=True
-        )
+        tagged = texts.pipe(shlex.join(command), env={"PATH": os.environ["PATH"]}, checkCode=True)
         tagged.saveAsTextFile(args.output)
 
 
