@@ -57,7 +57,9 @@ impl Model {
 
         let is_bert = backbone.kind == BackboneKind::Bert;
         let from_bert = backbone.start == Start::Bert;
-        let words_from_bert = features.lexicon && features.word_start == Start::Bert;
+        // A BERT that starts at random has no vectors to lend.
+        let has_weights = from_bert || backbone.kind != BackboneKind::Bert;
+        let words_from_bert = features.lexicon && features.word_start == Start::Bert && has_weights;
         let open = || Checkpoint::open(Repository::named(&backbone.checkpoint)?);
         let checkpoint = (is_bert || from_bert || words_from_bert).then(open).transpose()?;
         let weights = checkpoint

@@ -32,6 +32,8 @@ const PATTERNS: [&str; 12] = [
 ];
 
 const SETTINGS: &str = r#"
+extends = "mmiee-paper"
+
 [model]
 window = 64
 backbone = { checkpoint = "bert", start = "random", dropout = 0.05 }
@@ -42,6 +44,10 @@ encoder = { layers = 1, size = 8, dropout = 0.05 }
 epochs = 12
 patience = 0
 group_by_length = false
+warmup = 0.1
+min_rate = 0.0
+weight_decay = 0.01
+clip = 1.0
 rates = { bert = 0.005, adapter = 0.01, encoder = 0.03, crf = 0.03 }
 "#;
 
