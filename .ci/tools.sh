@@ -72,6 +72,7 @@ portability() {
 test_with_mock_cuda() {
     install_python -r kernels/tests/nvrtc/requirements.txt
     local toolkit=("$cache"/python/lib/python*/site-packages/nvidia/cu13)
-    CUDA_PATH=${toolkit[0]} kernels/tests/nvrtc/with-mock-driver \
-        cargo test --release --locked --features "$features" "$@"
+    # Only the tests may see CUDA_PATH: if the build did, it would start again from cudarc.
+    local runner="['env', 'CUDA_PATH=${toolkit[0]}', '$PWD/kernels/tests/nvrtc/with-mock-driver']"
+    cargo_release test --config "target.'cfg(unix)'.runner = $runner" "$@"
 }
