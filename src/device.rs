@@ -137,11 +137,6 @@ impl Processor {
 
     /// The precision of products in training.
     pub fn training_precision(&self) -> Result<Precision> {
-        if self.precision == PrecisionChoice::Fixed(Precision::Int8) {
-            return Err(
-                Error::usage("int8 is only for prediction").with_help("use `--precision auto`")
-            );
-        }
         self.precision_or(Precision::Int16)
     }
 

@@ -44,7 +44,7 @@ fn backward(output: Tensor<2>) -> impl Sized {
 fn run(precision: Precision, count: usize, length: usize) {
     let (plain, tracked) = (&SUBJECT.device, &SUBJECT.device.clone().autodiff());
     let sequences = Sequences::from_lengths(vec![length; count]);
-    let (rows, trains) = (sequences.rows(), precision != Precision::Int8);
+    let rows = sequences.rows();
     let name = |operation: &str| format!("{precision} {count}x{length} {operation}");
     let input = |width: usize| {
         let x = precision.narrow(noise([rows, width], tracked)).detach().require_grad();
@@ -57,26 +57,22 @@ fn run(precision: Precision, count: usize, length: usize) {
         time(&name(&format!("linear {depth}>{width}")), size, || {
             packed.forward(x.clone(), Activation::None)
         });
-        if trains {
-            time(&name(&format!("linear {depth}>{width} training")), 3 * size, || {
-                backward(linear(
-                    with_gradient.clone(),
-                    weight.clone(),
-                    bias.clone(),
-                    Activation::None,
-                    precision,
-                ))
-            });
-        }
+        time(&name(&format!("linear {depth}>{width} training")), 3 * size, || {
+            backward(linear(
+                with_gradient.clone(),
+                weight.clone(),
+                bias.clone(),
+                Activation::None,
+                precision,
+            ))
+        });
     }
     let ((qkv, with_gradient), size) = (input(3 * 768), 2 * rows * length * 768);
     time(&name("attention"), size, || attention(qkv.clone(), &sequences, 12, Dropout::OFF));
-    if trains {
-        let mask = Dropout::new(0.1, 1);
-        time(&name("attention training"), 3 * size, || {
-            backward(attention(with_gradient.clone(), &sequences, 12, mask))
-        });
-    }
+    let mask = Dropout::new(0.1, 1);
+    time(&name("attention training"), 3 * size, || {
+        backward(attention(with_gradient.clone(), &sequences, 12, mask))
+    });
     let (x, row) = (input(768).0, noise([768], tracked).inner());
     time(&name("layer norm"), 0, || {
         add_layer_norm(x.clone(), x.clone(), row.clone(), row.clone(), 1e-12, Dropout::OFF)
@@ -84,11 +80,9 @@ fn run(precision: Precision, count: usize, length: usize) {
     let (gates, recurrent) = (noise([rows, 2400], tracked), noise([2, 300, 1200], tracked));
     let (packed, size) = (PackedLstm::new(recurrent.clone(), precision), rows * 300 * 2400);
     time(&name("lstm"), size, || packed.forward(gates.clone().inner(), &sequences));
-    if trains {
-        time(&name("lstm training"), 3 * size, || {
-            backward(bilstm(gates.clone(), recurrent.clone(), &sequences, precision))
-        });
-    }
+    time(&name("lstm training"), 3 * size, || {
+        backward(bilstm(gates.clone(), recurrent.clone(), &sequences, precision))
+    });
     let [emissions, transitions] =
         [[rows, 31], [32, 32]].map(|shape| noise(shape, tracked).inner().to_device(plain));
     time(&name("crf"), 0, || {
@@ -101,8 +95,7 @@ fn main() {
     let batches: &[_] =
         if on_cpu { &[(1, 32), (4, 128)] } else { &[(1, 32), (4, 128), (32, 128), (128, 128)] };
     rayon::scope(|_| {
-        for precision in SUBJECT.precisions.iter().copied().chain(on_cpu.then_some(Precision::Int8))
-        {
+        for precision in SUBJECT.precisions.iter().copied() {
             batches.iter().for_each(|&(count, length)| run(precision, count, length));
         }
     });

@@ -17,7 +17,7 @@ pub enum Precision {
     /// 16-bit integers with a scale for each 256 numbers: finer than bfloat16. CPU only.
     Int16,
     /// 8-bit activations with a scale for each 64 numbers, and 7-bit weights with a scale for each
-    /// output. CPU only, and only for packed weights.
+    /// output. CPU only.
     Int8,
 }
 

@@ -67,8 +67,9 @@ fn scale_by_slope(gradient: &mut [f32], x: &[f32], bias: &[f32], activation: Act
                 Erf {}.map_mut(erf);
                 Exp {}.map_mut(bell);
                 let peak = TAU.sqrt().recip();
-                (0..len)
-                    .for_each(|i| gradient[i] *= 0.5 + 0.5 * erf[i] + peak * input(i) * bell[i]);
+                for i in 0..len {
+                    gradient[i] *= 0.5 + 0.5 * erf[i] + peak * input(i) * bell[i];
+                }
             }
         }
     }

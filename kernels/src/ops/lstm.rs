@@ -141,12 +141,17 @@ impl Operation<2> for Lstm {
         let of_gates = B::bilstm_backward(trace, recurrent, gradient, &self);
         let states = B::float_reshape(hidden, [2 * rows, size].into());
         let operand = B::operand(of_gates.clone(), self.precision);
+        // These sums mostly cancel, so bytes would leave errors of several per cent.
+        let precision = match self.precision {
+            Precision::Int8 => Precision::Int16,
+            other => other,
+        };
         let of_recurrent = [0, 1].map(|direction| {
             let previous = B::lookup(states.clone(), &self.previous(direction));
             let previous = B::float_transpose(B::operand(previous, self.precision));
             let columns = direction * 4 * size..(direction + 1) * 4 * size;
             let gates = B::float_slice(operand.clone(), &[(0..rows).into(), columns.into()]);
-            B::product(previous, gates, self.precision, DType::F32)
+            B::product(previous, gates, precision, DType::F32)
         });
         [of_gates, B::float_reshape(B::float_cat(of_recurrent.into(), 0), shape)]
     }

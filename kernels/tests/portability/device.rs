@@ -14,7 +14,7 @@ pub struct Subject {
 pub static SUBJECT: LazyLock<Subject> = LazyLock::new(|| {
     let name = std::env::var("HANSPAN_DEVICE").unwrap_or("cpu".into());
     if name == "cpu" {
-        let precisions = vec![Precision::F32, Precision::Bf16, Precision::Int16];
+        let precisions = vec![Precision::F32, Precision::Bf16, Precision::Int16, Precision::Int8];
         return Subject { device: Device::flex(), precisions };
     }
     let (api, index) = name.split_once(':').unwrap_or((&name, "0"));

@@ -1,4 +1,4 @@
-use burn::tensor::{Tensor, TensorData, activation};
+use burn::tensor::{Device, Tensor, TensorData, activation};
 use hanspan_kernels::{Activation, InstructionSet, PackedLinear, Precision, linear};
 
 use crate::{
@@ -108,6 +108,19 @@ fn an_int8_row_ignores_its_batch_neighbours() {
     let [x, weight, bias] = inputs([30, 200, 40]).each_ref().map(on_cpu);
     let run = |x| packed([x, weight.clone(), bias.clone()], Activation::Gelu, Precision::Int8);
     assert_eq!(run(x.clone().narrow(0, 17, 1)), run(x)[17 * 40..18 * 40]);
+}
+
+#[test]
+fn many_faint_gradients_survive_int8_beside_a_strong_one() {
+    let device = Device::flex().autodiff();
+    // The first input is seen by 2,000 tokens that each have a thousandth of the first's gradient.
+    let x = Tensor::ones([2001, 2], &device).slice_fill([0..1, 0..1], 0.0);
+    let upstream = Tensor::full([2001, 3], 1e-3, &device).slice_fill([0..1, 0..3], 1.0);
+    let weight = Tensor::ones([2, 3], &device).require_grad();
+    let bias = Tensor::zeros([3], &device);
+    let output = linear(x, weight.clone(), bias, Activation::None, Precision::Int8);
+    let gradient = weight.grad(&(output * upstream).sum().backward()).expect("a gradient");
+    assert_close(&numbers(gradient), &[2.0, 2.0, 2.0, 3.0, 3.0, 3.0], 0.01, "int8");
 }
 
 #[test]

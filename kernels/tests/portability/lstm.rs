@@ -1,5 +1,5 @@
 use burn::tensor::{Tensor, TensorData, activation::sigmoid};
-use hanspan_kernels::{PackedLstm, Precision, Sequences, bilstm};
+use hanspan_kernels::{PackedLstm, Sequences, bilstm};
 
 use crate::{
     compare::{
@@ -69,11 +69,8 @@ fn packed_recurrent_weights_give_the_same_states() {
     let sequences = Sequences::from_lengths(LENGTHS);
     let inputs = inputs(&sequences, 20);
     let expected = numbers(reference(inputs.each_ref().map(on_cpu), &sequences));
-    let on_device =
-        SUBJECT.precisions.iter().map(|&precision| (precision, inputs.each_ref().map(on_subject)));
-    for (precision, [gates, recurrent]) in
-        on_device.chain([(Precision::Int8, inputs.each_ref().map(on_cpu))])
-    {
+    for &precision in &SUBJECT.precisions {
+        let [gates, recurrent] = inputs.each_ref().map(on_subject);
         let actual =
             numbers(PackedLstm::new(stacked(recurrent), precision).forward(gates, &sequences));
         assert_close(&actual, &expected, tolerance(precision), &precision.to_string());

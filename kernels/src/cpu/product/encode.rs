@@ -6,16 +6,12 @@
 //! Scales bound a block's Euclidean norm as well as its largest number. By the Cauchy-Schwarz
 //! inequality no sum over a block can then overflow, so the kernel needs no wider accumulator.
 
-use std::ops::Range;
-
-use rten_simd::{
-    Isa, Simd, SimdOp,
-    ops::{BitOps, FloatOps, NumOps},
-};
-
-use super::super::{
-    matrix::Matrix,
-    vector::{dot, larger},
+use super::{
+    super::{
+        matrix::Matrix,
+        vector::{dot, larger},
+    },
+    int8,
 };
 use crate::Precision;
 
@@ -33,13 +29,12 @@ pub(super) enum Encoding {
     Int8,
 }
 
+/// Columns that are encoded together: long enough runs for the prefetcher, few enough for the cache.
+pub(super) const STRIP: usize = 256;
 pub(super) const WEIGHT_ZERO: i16 = 64;
 pub(super) const INT8_BLOCK: usize = 64;
 pub(super) const PAIR_BLOCK: usize = 256;
 
-// Rounding adds at most sqrt(32) / 2 to a half's norm, and (128 + 2.83) (247 + 2.83) < 2^15.
-const WEIGHT_NORM: f32 = 128.0;
-const ACTIVATION_NORM: f32 = 247.0;
 // No number exceeds its block's norm, and 32,000^2 < 2^31.
 const INT16_NORM: f32 = 32_000.0;
 
@@ -90,7 +85,7 @@ impl Encoding {
     #[inline(always)]
     pub fn line(self, numbers: &[f32], words: &mut [u32]) {
         if self == Self::Int8 {
-            return ActivationLine { numbers, words }.dispatch();
+            return int8::left_line(numbers, words);
         }
         for (block, words) in numbers.chunks(PAIR_BLOCK).zip(words.chunks_mut(PAIR_BLOCK / 2 + 1)) {
             let scale = self.pair_scale(dot(block, block));
@@ -110,7 +105,10 @@ impl Encoding {
     pub fn columns(self, lines: Matrix, block: usize, mut emit: impl FnMut(usize, &[u32])) {
         let rows = block * PAIR_BLOCK..lines.rows.min((block + 1) * PAIR_BLOCK);
         let (first, zeros) = (block * (PAIR_BLOCK / 2 + 1), vec![0.0; lines.columns]);
-        let mut scales = column_squares(lines, rows.clone());
+        let mut scales = vec![0.0; lines.columns];
+        for row in rows.clone() {
+            scales.iter_mut().zip(lines.row(row)).for_each(|(squares, x)| *squares += x * x);
+        }
         scales.iter_mut().for_each(|scale| *scale = self.pair_scale(*scale));
         emit(first, bytemuck::cast_slice(&scales));
         scales.iter_mut().for_each(|scale| *scale = scale.recip());
@@ -132,113 +130,6 @@ const ROUNDING: f32 = 12_582_912.0;
 
 /// The nearest integer, in the low bits.
 #[inline(always)]
-fn rounded(x: f32) -> u32 {
+pub(super) fn rounded(x: f32) -> u32 {
     (x + ROUNDING).to_bits()
-}
-
-#[inline(always)]
-fn column_squares(lines: Matrix, rows: impl Iterator<Item = usize>) -> Vec<f32> {
-    let mut squares = vec![0.0; lines.columns];
-    for row in rows {
-        squares.iter_mut().zip(lines.row(row)).for_each(|(sum, x)| *sum += x * x);
-    }
-    squares
-}
-
-/// Encodes an `Int8` left line. The compiler doesn't vectorise these short reductions unaided.
-struct ActivationLine<'a> {
-    numbers: &'a [f32],
-    words: &'a mut [u32],
-}
-
-impl SimdOp for ActivationLine<'_> {
-    type Output = ();
-
-    #[inline(always)]
-    fn eval<I: Isa>(self, isa: I) {
-        let ((blocks, rest), mut padded) = (self.numbers.as_chunks(), [0.0; INT8_BLOCK]);
-        padded[..rest.len()].copy_from_slice(rest);
-        for (index, words) in self.words.as_chunks_mut().0.iter_mut().enumerate() {
-            activation_block(isa, blocks.get(index).unwrap_or(&padded), words);
-        }
-    }
-}
-
-/// Combines the lanes that belong to each half of a block.
-#[inline(always)]
-fn by_half(lanes: impl AsRef<[f32]>, combine: impl Fn(f32, f32) -> f32) -> [f32; 2] {
-    let words = lanes.as_ref().as_chunks::<4>().0.iter().copied();
-    let [a, b, c, d] =
-        words.reduce(|x, y| std::array::from_fn(|i| combine(x[i], y[i]))).unwrap_or_default();
-    [combine(a, b), combine(c, d)]
-}
-
-#[inline(always)]
-fn activation_block<I: Isa>(
-    isa: I,
-    numbers: &[f32; INT8_BLOCK],
-    words: &mut [u32; INT8_BLOCK / 4 + 2],
-) {
-    let ops = isa.f32();
-    let (mut largest, mut squares, mut sums) = (ops.zero(), ops.zero(), ops.zero());
-    for part in numbers.chunks_exact(ops.len()) {
-        let part = ops.load(part);
-        largest = ops.max(largest, ops.abs(part));
-        squares = ops.mul_add(part, part, squares);
-    }
-    let [largest, squares] =
-        [by_half(largest.to_array(), larger), by_half(squares.to_array(), |a, b| a + b)]
-            .map(|[a, b]| larger(a, b));
-    let norm = larger(1e-17, squares.sqrt());
-    let scale = larger(largest * (1.0 / 127.0), norm * (1.0 / ACTIVATION_NORM));
-    let (inverse, shift, mut shifted) =
-        (ops.splat(scale.recip()), ops.splat(ROUNDING), [0.0f32; INT8_BLOCK]);
-    for (part, shifted) in numbers.chunks_exact(ops.len()).zip(shifted.chunks_exact_mut(ops.len()))
-    {
-        let part = ops.mul_add(ops.load(part), inverse, shift);
-        sums = ops.add(sums, ops.sub(shift, part));
-        ops.store(part, shifted);
-    }
-    let [first, second] = by_half(sums.to_array(), |a, b| a + b).map(rounded);
-    (words[0], words[1]) = (scale.to_bits(), first & 0xffff | second << 16);
-    for (byte, number) in
-        bytemuck::cast_slice_mut::<_, u8>(&mut words[2..]).iter_mut().zip(&shifted)
-    {
-        *byte = number.to_bits() as u8;
-    }
-}
-
-/// Encodes whole columns as `Int8` right lines, a word of each at a time, and returns their scales.
-#[inline(always)]
-pub(super) fn weight_columns(lines: Matrix, mut emit: impl FnMut(usize, &[u32])) -> Vec<f32> {
-    let zeros = vec![0.0; lines.columns];
-    let mut scales = vec![1e-20f32; lines.columns];
-    for start in (0..lines.rows).step_by(INT8_BLOCK) {
-        let block: Range<usize> = start..lines.rows.min(start + INT8_BLOCK);
-        for half in 0..2 {
-            let squares = column_squares(lines, block.clone().filter(|row| row % 4 / 2 == half));
-            for (scale, squares) in scales.iter_mut().zip(squares) {
-                *scale = scale.max(squares.sqrt() * (1.0 / WEIGHT_NORM));
-            }
-        }
-        for row in block {
-            for (scale, x) in scales.iter_mut().zip(lines.row(row)) {
-                *scale = scale.max(x.abs() * (1.0 / f32::from(WEIGHT_ZERO - 1)));
-            }
-        }
-    }
-    let inverses: Vec<f32> = scales.iter().map(|scale| scale.recip()).collect();
-    let mut words = vec![0; lines.columns];
-    for step in 0..Encoding::Int8.steps(lines.rows) {
-        words.fill(0);
-        for (byte, row) in (4 * step..4 * step + 4).enumerate() {
-            let numbers = if row < lines.rows { lines.row(row) } else { &zeros };
-            for ((word, x), inverse) in words.iter_mut().zip(numbers).zip(&inverses) {
-                *word |=
-                    (rounded(x * inverse).wrapping_add(WEIGHT_ZERO as u32) & 0x7f) << (8 * byte);
-            }
-        }
-        emit(step, &words);
-    }
-    scales
 }

@@ -2,6 +2,7 @@
 
 mod encode;
 mod instructions;
+mod int8;
 mod narrow;
 mod tile;
 
@@ -74,6 +75,11 @@ impl fmt::Debug for Packed {
 pub(super) fn multiply(a: Matrix, b: Matrix, output: &mut [f32], precision: Precision) {
     match precision {
         Precision::F32 => multiply_f32(a, b, output, 1.0),
+        Precision::Int8 if !a.has_contiguous_rows() => {
+            let [left, right] = int8::balanced(a, b);
+            let a = Matrix::new(&left, a.rows, a.columns);
+            multiply(a, Matrix::new(&right, b.rows, b.columns), output, precision);
+        }
         _ => Packed::new(b, precision).multiply(a, output, &|_, _| {}),
     }
 }

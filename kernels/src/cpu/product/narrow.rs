@@ -7,13 +7,12 @@ use rayon::prelude::*;
 use super::{
     super::{buffer::Buffer, disjoint::Disjoint, matrix::Matrix, piece_rows, vector::vectorized},
     Finish,
-    encode::{Encoding, PAIR_BLOCK, weight_columns},
+    encode::{Encoding, PAIR_BLOCK, STRIP},
     instructions::InstructionSet,
+    int8,
     tile::{Band, Kernel, PANEL},
 };
 
-/// Columns that are encoded together: long enough runs for the prefetcher, few enough for the cache.
-const STRIP: usize = 256;
 /// Words of left lines that a task keeps in the second-level cache.
 const CACHED_WORDS: usize = 40_000;
 
@@ -81,24 +80,31 @@ impl Panels {
                     let lines = b.block(0..b.rows, first..first + scales.len());
                     scales.copy_from_slice(&vectorized(
                         #[inline(always)]
-                        || weight_columns(lines, |word, words| store(first, word, words)),
+                        || int8::right_columns(lines, |word, words| store(first, word, words)),
                     ));
                 });
             } else {
                 encode_columns(b, encoding, store);
             }
         } else {
-            assert_ne!(encoding, Encoding::Int8, "int8 has no backward pass");
             let (lines, panels) = (b.transposed(), words.words_mut().par_chunks_mut(PANEL * line));
-            panels.enumerate().for_each(|(panel, words)| {
-                let mut encoded = vec![0; line];
-                for (lane, column) in (panel * PANEL..b.columns).take(PANEL).enumerate() {
-                    encode_line(encoding, lines.row(column), &mut encoded);
-                    for (words, word) in words.as_chunks_mut::<PANEL>().0.iter_mut().zip(&encoded) {
-                        words[lane] = *word;
+            panels.zip(scales.par_chunks_mut(PANEL)).enumerate().for_each(
+                |(panel, (words, scales))| {
+                    let mut encoded = vec![0; line];
+                    for (lane, scale) in scales.iter_mut().enumerate() {
+                        let numbers = lines.row(panel * PANEL + lane);
+                        match encoding {
+                            Encoding::Int8 => *scale = int8::right_line(numbers, &mut encoded),
+                            _ => encode_line(encoding, numbers, &mut encoded),
+                        }
+                        for (words, word) in
+                            words.as_chunks_mut::<PANEL>().0.iter_mut().zip(&encoded)
+                        {
+                            words[lane] = *word;
+                        }
                     }
-                }
-            });
+                },
+            );
         }
         Self { encoding, kernel, depth: b.rows, columns: b.columns, words, scales }
     }
@@ -110,7 +116,7 @@ impl Panels {
         let words = buffer.words_mut();
         let encode = |(row, words)| encode_line(self.encoding, a.row(row), words);
         if !a.has_contiguous_rows() {
-            assert_ne!(self.encoding, Encoding::Int8, "int8 has no backward pass");
+            assert_ne!(self.encoding, Encoding::Int8, "`int8::balanced` comes first");
             let all = Disjoint::new(words);
             encode_columns(a.transposed(), self.encoding, |first, index, strip| {
                 for (row, &word) in (first..).zip(strip) {
