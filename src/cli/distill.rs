@@ -1,6 +1,6 @@
 //! `hanspan distill`.
 
-use std::{env, path::PathBuf};
+use std::{env, num::NonZeroUsize, path::PathBuf};
 
 use hanspan::{
     Config, Result,
@@ -42,7 +42,7 @@ struct Settings {
     set: Vec<String>,
     /// Passes over the data, each with new variations of its texts
     #[arg(long, value_name = "N")]
-    epochs: Option<usize>,
+    epochs: Option<NonZeroUsize>,
     /// Decides starting weights, the variations, data order and dropout
     #[arg(long, value_name = "N")]
     seed: Option<u32>,
@@ -56,7 +56,7 @@ impl Settings {
             let (key, value) = key_and_value(setting)?;
             config.set(key, value)?;
         }
-        config.training.epochs = self.epochs.unwrap_or(config.training.epochs);
+        config.training.epochs = self.epochs.map_or(config.training.epochs, NonZeroUsize::get);
         config.training.seed = self.seed.unwrap_or(config.training.seed);
         config.validate().map(|()| config)
     }

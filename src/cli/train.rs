@@ -2,6 +2,7 @@
 
 use std::{
     io::{self, IsTerminal},
+    num::NonZeroUsize,
     path::PathBuf,
 };
 
@@ -87,9 +88,9 @@ struct Settings {
     /// Starting word vectors, in word2vec's text format
     #[arg(long, value_name = "FILE")]
     vectors: Option<PathBuf>,
-    /// Passes over the training data
+    /// Passes over the training data [default: 2 to 10, by its size]
     #[arg(long, value_name = "N")]
-    epochs: Option<usize>,
+    epochs: Option<NonZeroUsize>,
     /// Decides starting weights, data order and dropout
     #[arg(long, value_name = "N")]
     seed: Option<u32>,
@@ -129,7 +130,7 @@ impl Settings {
         if let Some(path) = &self.vectors {
             model.features.word_start = hanspan::model::Start::Vectors(path.clone());
         }
-        training.epochs = self.epochs.unwrap_or(training.epochs);
+        training.epochs = self.epochs.map_or(training.epochs, NonZeroUsize::get);
         training.seed = self.seed.unwrap_or(training.seed);
         config.validate().map(|()| config)
     }

@@ -12,7 +12,7 @@ const CAPACITY: usize = 1 << 28;
 
 /// Each text's hidden states. Clones share them.
 #[derive(Clone, Debug, Default)]
-pub(super) struct FrozenOutputs(Arc<Mutex<Kept>>);
+pub(crate) struct FrozenOutputs(Arc<Mutex<Kept>>);
 
 #[derive(Debug, Default)]
 struct Kept {

@@ -21,6 +21,7 @@ pub use config::{
     BackboneConfig, BackboneKind, EncoderConfig, EncoderKind, FeatureConfig, FusionConfig,
     FusionKind, ModelConfig, Start,
 };
+pub(crate) use frozen::FrozenOutputs;
 pub(crate) use network::Network;
 pub(crate) use parameters::{Group, Parameter};
 pub(crate) use pass::Pass;

@@ -35,7 +35,8 @@ pub(crate) struct Network {
     output: Dense,
     pub crf: Crf,
     dropout: f32,
-    /// Present when nothing that is trained comes before BERT's output, on a CPU.
+    /// Whether nothing that is trained comes before BERT's output.
+    has_fixed_bert: bool,
     #[module(skip)]
     frozen: Option<FrozenOutputs>,
 }
@@ -112,8 +113,8 @@ impl Network {
             EncoderKind::None => width,
         };
         let fixed = !trained && classes.is_none() && adapter.is_none() && lebert.is_none();
-        let worth_keeping = fixed && bert.is_some() && builder.device == Device::flex();
         Ok(Self {
+            has_fixed_bert: fixed && bert.is_some(),
             characters: characters.set_require_grad(trained),
             classes,
             bert: bert.set_require_grad(trained),
@@ -127,26 +128,32 @@ impl Network {
             flat,
             mect,
             lattice,
-            frozen: worth_keeping.then(FrozenOutputs::default),
+            frozen: None,
             output: Dense::new(&small.at("output"), width, inputs.tags.len())?,
             crf: Crf::new(&builder.at("crf"), &inputs.tags)?,
             dropout: config.encoder.dropout as f32,
         })
     }
 
-    /// Each tag's score at each character: `[characters, tags]`.
-    pub fn emissions(&self, batch: &Batch, pass: Pass) -> Tensor<2> {
-        self.head(self.backbone(self.embed(batch), batch, pass), batch, pass)
+    /// Keeps a fixed BERT's outputs in `outputs`, on a CPU, for texts that will come again.
+    pub fn keep_outputs(&mut self, outputs: &FrozenOutputs) {
+        let is_worthwhile = self.has_fixed_bert && self.device() == Device::flex();
+        self.frozen = is_worthwhile.then(|| outputs.clone());
     }
 
-    /// The negative log-likelihood of the gold tags, as a mean over sequences: `[1]`.
-    pub fn loss(&self, batch: &Batch, pass: Pass) -> Tensor<1> {
+    /// Each tag's score at each character: `[characters, tags]`.
+    pub fn emissions(&self, batch: &Batch, pass: Pass) -> Tensor<2> {
         let compute = || self.backbone(self.embed(batch), batch, pass);
         let hidden = match &self.frozen {
             Some(outputs) => outputs.recall_or(batch, &self.device(), compute),
             None => compute(),
         };
-        self.crf.loss(self.head(hidden, batch, pass), batch, 1.0)
+        self.head(hidden, batch, pass)
+    }
+
+    /// The negative log-likelihood of the gold tags, as a mean over sequences: `[1]`.
+    pub fn loss(&self, batch: &Batch, pass: Pass) -> Tensor<1> {
+        self.crf.loss(self.emissions(batch, pass), batch, 1.0)
     }
 
     /// Each sequence's best tags, and their probabilities at this temperature.

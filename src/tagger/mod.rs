@@ -80,6 +80,11 @@ impl Tagger {
         })
     }
 
+    /// See [`crate::model::Network::keep_outputs`].
+    pub(crate) fn keep_outputs(&mut self, outputs: &crate::model::FrozenOutputs) {
+        self.engines.iter_mut().for_each(|engine| engine.model.network.keep_outputs(outputs));
+    }
+
     /// Lets the terms of `dictionary` override the model, except inside a longer entity.
     pub fn with_dictionary(self, dictionary: Dictionary) -> Self {
         Self { dictionary: Some(dictionary), ..self }

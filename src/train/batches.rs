@@ -100,8 +100,7 @@ impl Batches {
             windows.iter().map(|window| window.text.chars().count()).collect();
         let training = &config.training;
         let steps_an_epoch = windows.len().div_ceil(training.batch_size);
-        let limit = if training.max_steps == 0 { usize::MAX } else { training.max_steps };
-        let steps = limit.min(steps_an_epoch * training.epochs);
+        let steps = training.steps(steps_an_epoch);
         let characters_a_step = lengths.iter().sum::<usize>() as f64 / steps_an_epoch as f64;
         let mut config = Config { model: model.config.clone(), ..config.clone() };
         // In another field, DIS may be a disease.

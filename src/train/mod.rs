@@ -42,6 +42,7 @@ use crate::{
     Config, Document, Error, ErrorKind, Result,
     corpus::Splits,
     device::{Hardware, Processor},
+    model::FrozenOutputs,
     score::Scores,
     store::{Epoch, Imported, Model},
     tagger::{Tagger, evaluate},
@@ -166,7 +167,8 @@ impl Fit<'_> {
             return Ok(Fitted { progress, pace: Pace::default(), unsaved_best: None });
         }
         let skeleton = optimizer::skeleton(model.network.clone());
-        let network = std::mem::replace(&mut model.network, skeleton);
+        let mut network = std::mem::replace(&mut model.network, skeleton);
+        network.keep_outputs(&FrozenOutputs::default());
         let (stop, precision) = (&options.stop, processors[0].training_precision()?);
         let names: Vec<&str> = processors.iter().map(Processor::name).collect();
         let label = format!("{} in {precision}", names.join(" and "));
@@ -181,6 +183,7 @@ impl Fit<'_> {
             processor: processors[0].clone(),
             precision,
             stop: stop.clone(),
+            frozen: FrozenOutputs::default(),
         };
         let run = Run {
             model,

@@ -8,7 +8,7 @@ use crate::store::Float;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Training {
-    /// Passes over the training data.
+    /// Passes over the training data. 0 takes as many as make 1,000 steps, from 2 to 10.
     pub epochs: usize,
     /// Ends the run, and its schedule, after this many steps. 0 sets no limit.
     pub max_steps: usize,
@@ -62,9 +62,6 @@ pub struct Rates {
 impl Training {
     /// The first setting that is out of range, and what it must be.
     pub(crate) fn fault(&self) -> Option<(&'static str, &'static str)> {
-        let count = |key, value: usize| {
-            (!(1..=100_000).contains(&value)).then_some((key, "from 1 to 100000"))
-        };
         let size = |key, value: f64| {
             (!(0.0..f64::INFINITY).contains(&value)).then_some((key, "a number from 0 up"))
         };
@@ -72,8 +69,9 @@ impl Training {
             (!(0.0..1.0).contains(&value)).then_some((key, "at least 0 and under 1"))
         };
         let faults = [
-            count("epochs", self.epochs),
-            count("batch_size", self.batch_size),
+            (self.epochs > 100_000).then_some(("epochs", "at most 100000")),
+            (!(1..=100_000).contains(&self.batch_size))
+                .then_some(("batch_size", "from 1 to 100000")),
             size("rates.bert", self.rates.bert),
             size("rates.adapter", self.rates.adapter),
             size("rates.encoder", self.rates.encoder),
@@ -90,6 +88,16 @@ impl Training {
                 .then_some(("hold_out", "over 0 and under 1")),
         ];
         faults.into_iter().flatten().next()
+    }
+
+    /// The steps of the whole run.
+    pub(super) fn steps(&self, steps_an_epoch: usize) -> usize {
+        let epochs = match self.epochs {
+            0 => 1000_usize.div_ceil(steps_an_epoch).clamp(2, 10),
+            given => given,
+        };
+        let limit = if self.max_steps == 0 { usize::MAX } else { self.max_steps };
+        limit.min(steps_an_epoch * epochs)
     }
 
     /// How the model's weights are saved.
@@ -116,6 +124,14 @@ impl Training {
 mod tests {
     use super::*;
     use crate::Config;
+
+    #[test]
+    fn by_default_a_small_corpus_gets_more_epochs() {
+        let default = Config::default().training;
+        assert_eq!([25, 300, 5000].map(|steps| default.steps(steps) / steps), [10, 4, 2]);
+        assert_eq!(Training { epochs: 1, ..default.clone() }.steps(25), 25);
+        assert_eq!(Training { max_steps: 30, ..default }.steps(25), 30);
+    }
 
     #[test]
     fn rates_rise_to_their_peaks_and_fall_to_the_floor() {

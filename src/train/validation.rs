@@ -17,7 +17,7 @@ use super::Stop;
 use crate::{
     Document, Result,
     device::Processor,
-    model::Network,
+    model::{FrozenOutputs, Network},
     score::{Counts, Scores},
     store::Model,
     tagger::{Tagger, count},
@@ -32,6 +32,7 @@ pub(crate) struct Exam {
     pub processor: Processor,
     pub precision: Precision,
     pub stop: Stop,
+    pub frozen: FrozenOutputs,
 }
 
 /// `None` until every document is scored.
@@ -46,8 +47,9 @@ impl Exam {
     }
 
     fn score(self, network: Network) -> Result<Option<Scores>> {
-        let tagger =
+        let mut tagger =
             Tagger::packed(&Model { network, ..self.model }, &self.processor, self.precision)?;
+        tagger.keep_outputs(&self.frozen);
         let mut counts = Counts::default();
         // A second or two at a time, to notice a request to stop.
         for documents in self.documents.chunks(if self.processor.is_gpu() { 2048 } else { 64 }) {

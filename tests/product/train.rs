@@ -220,7 +220,7 @@ fn a_trained_model_learns_a_new_label_and_keeps_the_old() {
 fn wrong_settings_and_unusable_data_are_refused_before_anything_is_written() {
     let folder = tiny::workshop();
     train(&folder, "--set batch_size=2").says(2, &["did you mean training.batch_size?"]);
-    train(&folder, "--epochs 0").says(2, &["training.epochs must be"]);
+    train(&folder, "--epochs 0").says(2, &["--epochs", "zero"]);
     folder.write("bert/config.json", r#"{"model_type":"gpt2"}"#);
     train(&folder, "--epochs 1").says(1, &["config.json", "gpt2"]);
     folder.write("train.jsonl", r#"{"text":"北京","label":[]}"#);
