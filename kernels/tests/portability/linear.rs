@@ -51,6 +51,37 @@ fn linear_matches_matmul_bias_and_activation() {
 }
 
 #[test]
+fn inputs_and_gradients_may_be_transposed_views() {
+    let [_, weight, bias] = inputs([37, 70, 50]);
+    for &precision in &SUBJECT.precisions {
+        assert_matches(
+            "transposed",
+            [noise([70, 37], 2.0, 1), weight.clone(), bias.clone()],
+            precision,
+            |[x, weight, bias]| {
+                let (x, bias) = (precision.narrow(x).transpose(), bias.flatten(0, 1));
+                precision.widen(linear(x, weight, bias, Activation::None, precision)).transpose()
+            },
+            |[x, weight, bias]| {
+                reference([x.transpose(), weight, bias], Activation::None).transpose()
+            },
+        );
+    }
+}
+
+#[test]
+fn no_rows_give_the_weights_no_gradient() {
+    let device = Device::flex().autodiff();
+    for precision in [Precision::F32, Precision::Int16, Precision::Int8] {
+        let weight = Tensor::ones([3, 300], &device).require_grad();
+        let (x, bias) = (Tensor::zeros([0, 3], &device), Tensor::zeros([300], &device));
+        let output = linear(x, weight.clone(), bias, Activation::None, precision);
+        let gradient = weight.grad(&output.sum().backward()).expect("a gradient");
+        assert_eq!(numbers(gradient), [0.0; 900], "{precision}");
+    }
+}
+
+#[test]
 fn packed_weights_give_the_same_outputs() {
     for &precision in &SUBJECT.precisions {
         let inputs = inputs(SHAPES[2]);

@@ -201,8 +201,9 @@ pub(super) fn right_columns(lines: Matrix, mut emit: impl FnMut(usize, &[u32])) 
 }
 
 /// Copies of `a` and `b` with contiguous rows and the same product, for a weight's gradient.
+/// `a`'s columns and `b`'s rows must be contiguous.
 ///
-/// There `b` has a row for each token, and the few tokens that the model gets wrong dwarf the
+/// `b` has a row for each token, and the few tokens that the model gets wrong dwarf the
 /// others, which a column's one scale would round to zero. So the square root of each row's norm
 /// moves to `a`, and each operand has to hold only half of that range.
 pub(super) fn balanced(a: Matrix, b: Matrix) -> [Buffer; 2] {

@@ -74,7 +74,12 @@ impl fmt::Debug for Packed {
 /// `output = a · b`.
 pub(super) fn multiply(a: Matrix, b: Matrix, output: &mut [f32], precision: Precision) {
     match precision {
+        _ if a.columns == 0 => output.fill(0.0),
         Precision::F32 => multiply_f32(a, b, output, 1.0),
+        // Bytes have no encoder for this rare layout.
+        Precision::Int8 if !a.has_contiguous_rows() && !b.has_contiguous_rows() => {
+            multiply(a, b, output, Precision::Int16);
+        }
         Precision::Int8 if !a.has_contiguous_rows() => {
             let [left, right] = int8::balanced(a, b);
             let a = Matrix::new(&left, a.rows, a.columns);
