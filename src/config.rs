@@ -311,6 +311,7 @@ mod tests {
         assert!(refusal("epochs", "2").contains("did you mean training.epochs?"));
         assert!(refusal("training.rates.lstm", "1").contains("has adapter, bert, crf, encoder"));
         assert!(refusal("training.epochs", "2.5").contains("expected a whole number"));
+        assert!(refusal("training.epochs", "100001").contains("at most 100000"));
         assert!(refusal("training.batch_size", "0").contains("must be from 1"));
         assert!(refusal("training.clip", "nan").contains("must be a number"));
         assert!(refusal("model.encoder.kind", "lstm").contains("bilstm"));

@@ -55,6 +55,51 @@ fn encode_line(encoding: Encoding, numbers: &[f32], words: &mut [u32]) {
     );
 }
 
+/// Fills the panels, and int8's scales, from a matrix whose rows are contiguous.
+fn lay_out_rows(b: Matrix, encoding: Encoding, words: &mut [u32], scales: &mut [f32]) {
+    let (line, all) = (encoding.line_words(b.rows)[1], Disjoint::new(words));
+    let store = |first: usize, word: usize, strip: &[u32]| {
+        for (column, part) in (first..).step_by(PANEL).zip(strip.chunks(PANEL)) {
+            // SAFETY: each word of each column is stored once.
+            let place = unsafe { all.part(column * line + word * PANEL, part.len()) };
+            match (place.first_chunk_mut::<PANEL>(), part.first_chunk()) {
+                (Some(place), Some(whole)) => *place = *whole,
+                _ => place.copy_from_slice(part),
+            }
+        }
+    };
+    if encoding != Encoding::Int8 {
+        return encode_columns(b, encoding, store);
+    }
+    scales.par_chunks_mut(STRIP).enumerate().for_each(|(strip, scales)| {
+        let first = strip * STRIP;
+        let lines = b.block(0..b.rows, first..first + scales.len());
+        scales.copy_from_slice(&vectorized(
+            #[inline(always)]
+            || int8::right_columns(lines, |word, words| store(first, word, words)),
+        ));
+    });
+}
+
+/// The same from a matrix whose columns are contiguous.
+fn lay_out_columns(b: Matrix, encoding: Encoding, words: &mut [u32], scales: &mut [f32]) {
+    let (line, lines) = (encoding.line_words(b.rows)[1], b.transposed());
+    let panels = words.par_chunks_mut(PANEL * line).zip(scales.par_chunks_mut(PANEL));
+    panels.enumerate().for_each(|(panel, (words, scales))| {
+        let mut encoded = vec![0; line];
+        for (lane, scale) in scales.iter_mut().enumerate() {
+            let numbers = lines.row(panel * PANEL + lane);
+            match encoding {
+                Encoding::Int8 => *scale = int8::right_line(numbers, &mut encoded),
+                _ => encode_line(encoding, numbers, &mut encoded),
+            }
+            for (words, word) in words.as_chunks_mut::<PANEL>().0.iter_mut().zip(&encoded) {
+                words[lane] = *word;
+            }
+        }
+    });
+}
+
 impl Panels {
     pub(super) fn new(b: Matrix, encoding: Encoding) -> Self {
         let kernel = InstructionSet::current().kernel(encoding);
@@ -62,50 +107,8 @@ impl Panels {
         // Columns past the last hold leftovers, whose products are never stored.
         let mut words = Buffer::new(b.columns.next_multiple_of(kernel.columns) * line);
         let mut scales = vec![1.0; b.columns];
-        if b.has_contiguous_rows() {
-            let all = Disjoint::new(words.words_mut());
-            let store = |first: usize, word: usize, strip: &[u32]| {
-                for (column, part) in (first..).step_by(PANEL).zip(strip.chunks(PANEL)) {
-                    // SAFETY: each word of each column is stored once.
-                    let place = unsafe { all.part(column * line + word * PANEL, part.len()) };
-                    match (place.first_chunk_mut::<PANEL>(), part.first_chunk()) {
-                        (Some(place), Some(whole)) => *place = *whole,
-                        _ => place.copy_from_slice(part),
-                    }
-                }
-            };
-            if encoding == Encoding::Int8 {
-                scales.par_chunks_mut(STRIP).enumerate().for_each(|(strip, scales)| {
-                    let first = strip * STRIP;
-                    let lines = b.block(0..b.rows, first..first + scales.len());
-                    scales.copy_from_slice(&vectorized(
-                        #[inline(always)]
-                        || int8::right_columns(lines, |word, words| store(first, word, words)),
-                    ));
-                });
-            } else {
-                encode_columns(b, encoding, store);
-            }
-        } else {
-            let (lines, panels) = (b.transposed(), words.words_mut().par_chunks_mut(PANEL * line));
-            panels.zip(scales.par_chunks_mut(PANEL)).enumerate().for_each(
-                |(panel, (words, scales))| {
-                    let mut encoded = vec![0; line];
-                    for (lane, scale) in scales.iter_mut().enumerate() {
-                        let numbers = lines.row(panel * PANEL + lane);
-                        match encoding {
-                            Encoding::Int8 => *scale = int8::right_line(numbers, &mut encoded),
-                            _ => encode_line(encoding, numbers, &mut encoded),
-                        }
-                        for (words, word) in
-                            words.as_chunks_mut::<PANEL>().0.iter_mut().zip(&encoded)
-                        {
-                            words[lane] = *word;
-                        }
-                    }
-                },
-            );
-        }
+        let lay_out = if b.has_contiguous_rows() { lay_out_rows } else { lay_out_columns };
+        lay_out(b, encoding, words.words_mut(), &mut scales);
         Self { encoding, kernel, depth: b.rows, columns: b.columns, words, scales }
     }
 
