@@ -80,12 +80,25 @@ impl Substitution {
     /// A copy with characters inside entities swapped; the same one for the same seed.
     pub fn apply(&self, document: &Document, amount: Amount, seed: u64) -> Document {
         let rng = &mut StdRng::seed_from_u64(seed);
-        if let Amount::Rate(rate) = amount {
-            return self.at_rates(document, rate, 0.0, rng);
+        match amount {
+            Amount::Rate(rate) => self.at_rates(document, rate, 0.0, rng),
+            Amount::OnePerEntity => self.once_in_entities(document, 1.0, rng),
         }
+    }
+
+    /// Swaps one character of an entity, with this chance for each entity.
+    pub(super) fn once_in_entities(
+        &self,
+        document: &Document,
+        chance: f64,
+        rng: &mut StdRng,
+    ) -> Document {
         let original: Vec<char> = document.text.chars().collect();
         let mut chars = original.clone();
         for span in &document.spans {
+            if !rng.random_bool(chance) {
+                continue;
+            }
             let places = (span.start..span.end.min(chars.len()))
                 .filter(|&at| !self.candidates(original[at]).is_empty());
             if let Some(at) = places.choose(rng) {

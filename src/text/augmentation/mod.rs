@@ -19,6 +19,8 @@ use crate::{Document, Error, Result};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Augmentation {
+    /// That an entity, however short or long, has one character misspelt.
+    pub misspelling: f64,
     /// That a character of an entity is swapped for a look-alike or sound-alike.
     pub substitution: f64,
     /// The same for other characters, so that a misspelling does not itself betray an entity.
@@ -38,6 +40,7 @@ impl Augmentation {
     /// Refuses a setting that is not a probability.
     pub fn validate(&self) -> Result<()> {
         let settings = [
+            ("misspelling", self.misspelling),
             ("substitution", self.substitution),
             ("substitution_outside", self.substitution_outside),
             ("quantities", self.quantities),
@@ -59,7 +62,7 @@ impl Augmentation {
         let rng = &mut StdRng::seed_from_u64(seed);
         let [respell, lay_out] =
             [self.quantities, self.layout].map(|chance| rng.random::<f64>() < chance);
-        let varied = match (respell || lay_out).then(|| Pieces::split(document)).flatten() {
+        let mut varied = match (respell || lay_out).then(|| Pieces::split(document)).flatten() {
             Some(mut pieces) => {
                 if respell {
                     quantities::respell(&mut pieces, &Notation::draw(rng));
@@ -71,15 +74,14 @@ impl Augmentation {
             }
             None => document.clone(),
         };
-        if self.substitution == 0.0 && self.substitution_outside == 0.0 {
-            return varied;
+        let alikes = Substitution::from_features();
+        if self.misspelling > 0.0 {
+            varied = alikes.once_in_entities(&varied, self.misspelling, rng);
         }
-        Substitution::from_features().at_rates(
-            &varied,
-            self.substitution,
-            self.substitution_outside,
-            rng,
-        )
+        if self.substitution > 0.0 || self.substitution_outside > 0.0 {
+            varied = alikes.at_rates(&varied, self.substitution, self.substitution_outside, rng);
+        }
+        varied
     }
 }
 
@@ -103,6 +105,7 @@ mod tests {
     #[test]
     fn variations_keep_every_entity_with_clean_edges() {
         let all = Augmentation {
+            misspelling: 0.5,
             substitution: 0.1,
             substitution_outside: 0.1,
             quantities: 1.0,
@@ -141,6 +144,26 @@ mod tests {
         let outside = Augmentation { substitution_outside: 1.0, ..Default::default() };
         let text = outside.apply(&marked("在〔LOC北京〕"), 1).text;
         assert!(text.ends_with("北京") && !text.starts_with('在'));
+    }
+
+    #[test]
+    fn short_and_long_entities_are_misspelt_as_often() {
+        let (half, original) = (
+            Augmentation { misspelling: 0.5, ..Default::default() },
+            marked("〔PER张三〕在〔ORG北京市高级人民法院〕"),
+        );
+        let mut counts = [0; 3];
+        for seed in 0..400 {
+            let varied = half.apply(&original, seed).text;
+            let changed: Vec<bool> =
+                varied.chars().zip(original.text.chars()).map(|(a, b)| a != b).collect();
+            for (count, part) in counts.iter_mut().zip([0..2, 2..3, 3..12]) {
+                let changes = changed[part].iter().filter(|&&is_changed| is_changed).count();
+                assert!(changes <= 1, "{varied}");
+                *count += changes;
+            }
+        }
+        assert!(matches!(counts, [160..240, 0, 160..240]), "{counts:?}");
     }
 
     #[test]
