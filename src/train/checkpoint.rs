@@ -77,6 +77,16 @@ impl Progress {
             .map_err(|_| {
                 Error::input("this is not a checkpoint of this version of hanspan").in_file(&path)
             })?;
+        self.continue_from(saved).map_err(|error| error.in_file(folder))
+    }
+
+    fn continue_from(self, mut saved: Self) -> Result<Self> {
+        // A setting that is newer than the checkpoint was off, as it is in the paper's preset.
+        for (key, value) in Config::preset("mmiee-paper")?.settings() {
+            if self.recipe.contains_key(&key) {
+                saved.recipe.entry(key).or_insert(value);
+            }
+        }
         let show = |value: Option<&Value>| match value {
             None | Some(Value::Null) => "none".into(),
             Some(Value::String(text)) => text.clone(),
@@ -96,7 +106,6 @@ impl Progress {
             return Ok(saved);
         }
         Err(Error::input(format!("can't resume, because the run has changed:{changes}"))
-            .in_file(folder)
             .with_help("undo the changes, or start a new run without --resume"))
     }
 
@@ -143,6 +152,18 @@ mod tests {
         let history = scores.iter().map(|&f1| Epoch { f1, ..Epoch::default() }).collect();
         let progress = Progress { history, ..Progress::default() };
         (progress.is_at_best(), progress.epochs_without_gain())
+    }
+
+    #[test]
+    fn a_checkpoint_from_before_a_setting_resumes_with_it_off() {
+        let mut config = Config::default();
+        let start = |config: &Config| Progress { recipe: config.settings(), ..Progress::default() };
+        let mut saved = Progress { step: 7, ..start(&config) };
+        saved.recipe.remove("augmentation.misspelling");
+        assert_eq!(start(&config).continue_from(saved.clone()).unwrap().step, 7);
+        config.augmentation.misspelling = 0.5;
+        let refusal = start(&config).continue_from(saved).err().unwrap();
+        assert!(refusal.message().contains("misspelling was 0.0, and is now 0.5"));
     }
 
     #[test]
