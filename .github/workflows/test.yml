@@ -12,7 +12,7 @@ jobs:
   linux:
     name: Lints, CPU, software Vulkan and NVRTC
     runs-on: ubuntu-latest
-    container: rust:1.95-bookworm
+    container: rust:1.100-bookworm
     steps:
       - uses: actions/checkout@v4
       - run: git config --global --add safe.directory "$GITHUB_WORKSPACE"
@@ -27,7 +27,7 @@ jobs:
     runs-on: windows-latest
     steps:
       - uses: actions/checkout@v4
-      - run: rustup default 1.95
+      - run: rustup default 1.100
       - uses: Swatinem/rust-cache@v2
       - run: cargo test --release --locked
 
@@ -36,7 +36,7 @@ jobs:
     runs-on: macos-latest
     steps:
       - uses: actions/checkout@v4
-      - run: rustup default 1.95
+      - run: rustup default 1.100
       - uses: Swatinem/rust-cache@v2
       - run: cargo test --release --locked --features metal
       - name: Portability on Metal

@@ -1,7 +1,7 @@
 //! Finding a checkpoint's files: in a folder, in a cache, or on the Hugging Face hub.
 
 use std::{
-    env, io,
+    env, fs, io,
     path::{Path, PathBuf},
 };
 
@@ -10,7 +10,7 @@ use crate::{Error, ErrorKind, Result, download};
 /// A folder, or a repository on the hub.
 pub(super) enum Repository {
     Folder(PathBuf),
-    Hub { name: String, endpoint: String, shared_cache: Option<hf_hub::Cache>, own_cache: PathBuf },
+    Hub { name: String, endpoint: String, shared_cache: Option<PathBuf>, own_cache: PathBuf },
 }
 
 impl Repository {
@@ -28,10 +28,9 @@ impl Repository {
                 .with_help("give the folder that holds config.json, or a name such as google-bert/bert-base-chinese"));
         }
         let variable = |key| env::var(key).ok().filter(|value| !value.is_empty());
-        let shared_cache = match variable("HF_HUB_CACHE") {
-            Some(folder) => Some(hf_hub::Cache::new(folder.into())),
-            None => dirs::home_dir().map(|_| hf_hub::Cache::from_env()), // which panics without a home
-        };
+        let shared_cache = (variable("HF_HUB_CACHE").map(PathBuf::from))
+            .or_else(|| Some(Path::new(&variable("HF_HOME")?).join("hub")))
+            .or_else(|| Some(dirs::home_dir()?.join(".cache/huggingface/hub")));
         Ok(Self::Hub {
             name: name.into(),
             endpoint: variable("HF_ENDPOINT").unwrap_or_else(|| "https://huggingface.co".into()),
@@ -52,8 +51,8 @@ impl Repository {
                     .with_help("a BERT checkpoint has config.json, vocab.txt, and model.safetensors or pytorch_model.bin")
             }),
             Self::Hub { name, endpoint, shared_cache, own_cache } => {
-                let shared = |file: &&str| shared_cache.as_ref()?.model(name.clone()).get(file);
-                if let Some(path) = files.iter().find_map(shared).or_else(|| present(own_cache)) {
+                let shared = shared_cache.as_ref().and_then(|cache| main_snapshot(cache, name));
+                if let Some(path) = shared.iter().chain([own_cache]).find_map(|it| present(it)) {
                     return Ok(path);
                 }
                 for file in files {
@@ -70,6 +69,13 @@ impl Repository {
             }
         }
     }
+}
+
+/// Where Hugging Face's own tools keep a model. Their crate would bring a second HTTP stack.
+fn main_snapshot(cache: &Path, name: &str) -> Option<PathBuf> {
+    let model = cache.join(format!("models--{}", name.replace('/', "--")));
+    let commit = fs::read_to_string(model.join("refs/main")).ok()?;
+    Some(model.join("snapshots").join(commit))
 }
 
 const ADVICE: &str = "check the name; if huggingface.co is out of reach, set HF_ENDPOINT to a mirror, \

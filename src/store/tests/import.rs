@@ -98,15 +98,15 @@ fn a_mistyped_folder_is_not_looked_up_on_the_hub() {
 fn the_hub_is_asked_only_for_what_no_cache_has() {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let (shared, own) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
-    let shared_cache = hf_hub::Cache::new(shared.path().into());
-    let cached = shared_cache.model("a/b".into());
-    cached.create_ref("0123").unwrap();
-    fs::create_dir_all(cached.pointer_path("0123")).unwrap();
-    fs::write(cached.pointer_path("0123").join("config.json"), "shared").unwrap();
+    for (file, text) in [("refs/main", "0123"), ("snapshots/0123/config.json", "shared")] {
+        let path = shared.path().join("models--a--b").join(file);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, text).unwrap();
+    }
     let hub = Repository::Hub {
         name: "a/b".into(),
         endpoint: format!("http://{}/", listener.local_addr().unwrap()),
-        shared_cache: Some(shared_cache),
+        shared_cache: Some(shared.path().into()),
         own_cache: own.path().into(),
     };
     let server = thread::spawn(move || {
