@@ -95,6 +95,7 @@ fn facts(summary: &Summary) -> Vec<(String, String)> {
         ("parameters", summary.parameters.to_string()),
         ("made by", format!("hanspan {}, seed {}", card.version, card.seed)),
         ("temperature", format!("{:.2}", card.temperature)),
+        ("least score", format!("{:.2}", card.min_score)),
     ];
     let epoch =
         card.best_epoch.map(|best| ("best epoch", format!("{best} of {}", card.history.len())));

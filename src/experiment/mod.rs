@@ -235,6 +235,7 @@ impl Experiment {
             parameters,
             best_epoch: card.best_epoch.unwrap_or_default(),
             temperature: card.temperature,
+            min_score: card.min_score,
             history: card.history,
             training_speed: trial.speed,
             measured,

@@ -45,6 +45,8 @@ pub(super) struct Record {
     pub parameters: usize,
     pub best_epoch: usize,
     pub temperature: f64,
+    #[serde(default)]
+    pub min_score: f64,
     pub history: Vec<Epoch>,
     /// Characters a second, once a GPU has compiled its kernels.
     pub training_speed: Option<f64>,

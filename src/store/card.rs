@@ -23,6 +23,8 @@ pub struct Card {
     pub int8_f1_loss: Option<f64>,
     /// Divides the CRF's scores, so that its probabilities are calibrated.
     pub temperature: f64,
+    /// The tagger leaves out entities that score less.
+    pub min_score: f64,
     /// The data, by split.
     pub data: BTreeMap<String, DataRecord>,
     /// The training settings.
@@ -57,6 +59,7 @@ impl Default for Card {
             best_epoch: None,
             int8_f1_loss: None,
             temperature: 1.0,
+            min_score: 0.0,
             data: BTreeMap::new(),
             training: toml::Table::new(),
             scores: BTreeMap::new(),

@@ -188,6 +188,10 @@ fn parse_card(text: &str) -> Result<Card> {
             card.temperature
         )));
     }
+    if !(0.0..=1.0).contains(&card.min_score) {
+        let message = format!("min_score is {}, but must be from 0 to 1", card.min_score);
+        return Err(Error::input(message));
+    }
     Ok(card)
 }
 

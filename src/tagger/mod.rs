@@ -116,7 +116,8 @@ impl Tagger {
 
         let mut found = pieces.into_iter().map(|piece| piece.found);
         let entities = cut.iter().zip(texts).map(|((characters, windows), text)| {
-            let entities = stitch::stitch(characters, windows.iter().cloned().zip(&mut found));
+            let mut entities = stitch::stitch(characters, windows.iter().cloned().zip(&mut found));
+            entities.retain(|entity| f64::from(entity.score) >= self.card().min_score);
             match &self.dictionary {
                 Some(dictionary) => dictionary.apply(text.as_ref(), entities),
                 None => entities,

@@ -63,6 +63,19 @@ fn temperature_changes_scores_but_not_entities() {
 }
 
 #[test]
+fn entities_under_the_cards_least_score_are_left_out() {
+    let mut model = model("");
+    let mut all = tagger(&model, Precision::F32).tag_all(&texts()).unwrap().concat();
+    let mut scores: Vec<f32> = all.iter().map(|entity| entity.score).collect();
+    scores.sort_by(f32::total_cmp);
+    let median = scores[scores.len() / 2];
+    model.card.min_score = median.into();
+    all.retain(|entity| entity.score >= median);
+    assert!(all.len() < scores.len());
+    assert_eq!(tagger(&model, Precision::F32).tag_all(&texts()).unwrap().concat(), all);
+}
+
+#[test]
 fn several_devices_give_what_one_does() {
     let model = model("");
     let engines = (0..3).flat_map(|_| tagger(&model, Precision::F32).engines).collect();

@@ -1,47 +1,55 @@
-//! What is measured on dev once training is over: the temperature, and the F1 that int8 loses.
+//! What is measured on dev once training is over: what scores mean, and the F1 that int8 loses.
 
 use burn::prelude::*;
 use hanspan_kernels::Precision;
 
+use super::Training;
 use crate::{
     Document, Result, Span, corpus,
     device::{PrecisionChoice, Processor},
     model::{Batch, Pass},
     score::Counts,
-    store::Model,
+    store::{Card, Model},
     text::training_windows,
 };
 
-/// Enough dev text for both measurements, and little enough to take seconds.
+/// Enough dev text for the measurements, and little enough to take seconds.
 const SAMPLE_CHARACTERS: usize = 50_000;
-/// With fewer right or fewer wrong entities than this, a fitted temperature would be noise.
+/// With fewer right or fewer wrong entities than this, a fit would be noise.
 const FEWEST_OF_EACH: usize = 10;
 
-/// Puts both measurements in the model's card.
-pub(super) fn measure(model: &mut Model, dev: &[Document], processor: &Processor) -> Result<()> {
+/// Puts every measurement in the model's card.
+pub(super) fn measure(
+    model: &mut Model,
+    dev: &[Document],
+    settings: &Training,
+    processor: &Processor,
+) -> Result<()> {
     let sample = sample(dev, model.config.window);
-    let exact = processor.run(|| {
+    let f1 = processor.run(|| {
         let exact = Emissions::new(model, &sample, processor, Precision::F32)?;
-        Ok::<_, crate::Error>((exact.f1(), best_temperature(|heat| exact.verdicts(heat))))
-    });
-    let (f1, temperature) = exact??;
+        exact.calibrate(&mut model.card, settings);
+        Ok::<_, crate::Error>(exact.f1())
+    })??;
     let cpu = Processor::cpu(PrecisionChoice::default());
     let int8 =
         cpu.run(|| Emissions::new(model, &sample, &cpu, Precision::Int8).map(|int8| int8.f1()));
     model.card.int8_f1_loss = Some(f1 - int8??);
-    model.card.temperature = temperature;
     Ok(())
 }
 
-/// Puts only the temperature in the card, for a model that nobody will run in int8.
-pub(super) fn calibrate(model: &mut Model, dev: &[Document], processor: &Processor) -> Result<()> {
+/// Only calibrates the scores, for a model that nobody will run in int8.
+pub(super) fn calibrate(
+    model: &mut Model,
+    dev: &[Document],
+    settings: &Training,
+    processor: &Processor,
+) -> Result<()> {
     let (sample, precision) = (sample(dev, model.config.window), processor.training_precision()?);
-    let temperature = processor.run(|| {
+    processor.run(|| {
         Emissions::new(model, &sample, processor, precision)
-            .map(|emissions| best_temperature(|heat| emissions.verdicts(heat)))
-    });
-    model.card.temperature = temperature??;
-    Ok(())
+            .map(|emissions| emissions.calibrate(&mut model.card, settings))
+    })?
 }
 
 /// Windows from all over `dev`, since a file is often in order of topic.
@@ -102,6 +110,15 @@ impl<'a> Emissions<'a> {
         counts.scores().micro.f1
     }
 
+    fn calibrate(&self, card: &mut Card, settings: &Training) {
+        card.temperature = best_temperature(|heat| self.verdicts(heat));
+        if settings.drop_unlikely {
+            let texts = self.batches.iter().flat_map(|(texts, ..)| *texts);
+            let gold = texts.map(|text| text.spans.len()).sum();
+            card.min_score = min_score(&self.verdicts(card.temperature), gold);
+        }
+    }
+
     /// Each predicted entity's probability, and whether it is right.
     fn verdicts(&self, temperature: f64) -> Vec<(f32, bool)> {
         let mut verdicts = Vec::new();
@@ -115,8 +132,7 @@ impl<'a> Emissions<'a> {
 
 /// The temperature, from 0.5 to 8, at which the scores best foretell which entities are right.
 fn best_temperature(verdicts: impl Fn(f64) -> Vec<(f32, bool)>) -> f64 {
-    let (right, wrong): (Vec<_>, Vec<_>) = verdicts(1.0).into_iter().partition(|&(_, right)| right);
-    if right.len().min(wrong.len()) < FEWEST_OF_EACH {
+    if are_too_few(&verdicts(1.0)) {
         return 1.0;
     }
     let surprise = |(score, is_right): (f32, bool)| {
@@ -128,9 +144,36 @@ fn best_temperature(verdicts: impl Fn(f64) -> Vec<(f32, bool)>) -> f64 {
     tried.min_by(|a, b| a.1.total_cmp(&b.1)).map_or(1.0, |(heat, _)| heat)
 }
 
+/// An entity raises F1 only if its chance of being right is over half of F1 (Lipton et al., 2014).
+/// Gives that bound if it helps on these verdicts, and otherwise 0.
+fn min_score(verdicts: &[(f32, bool)], gold: usize) -> f64 {
+    let f1 = |least: f64| {
+        let kept = verdicts.iter().filter(|&&(score, _)| f64::from(score) >= least);
+        2.0 * kept.clone().filter(|&&(_, right)| right).count() as f64
+            / (kept.count() + gold) as f64
+    };
+    let bound = f1(0.0) / 2.0;
+    if !are_too_few(verdicts) && f1(bound) > f1(0.0) { bound } else { 0.0 }
+}
+
+fn are_too_few(verdicts: &[(f32, bool)]) -> bool {
+    let right = verdicts.iter().filter(|&&(_, right)| right).count();
+    right.min(verdicts.len() - right) < FEWEST_OF_EACH
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn unlikely_entities_are_dropped_only_if_that_helps() {
+        let verdicts = |scores: [f32; 2], wrong: usize| {
+            [vec![(scores[0], true); 80], vec![(scores[1], false); wrong]].concat()
+        };
+        assert_eq!(min_score(&verdicts([0.9, 0.3], 20), 100), 0.4);
+        assert_eq!(min_score(&verdicts([0.3, 0.9], 20), 100), 0.0, "it would drop right ones");
+        assert_eq!(min_score(&verdicts([0.9, 0.3], 5), 100), 0.0, "too few to judge by");
+    }
 
     #[test]
     fn an_overconfident_model_is_cooled_to_its_true_accuracy() {

@@ -135,7 +135,7 @@ fn train_on(
     let folder = claim.path.clone();
     let fit = Fit { processors, config, dev: &data.dev, folder: &folder, options, is_lean: false };
     let Fitted { progress, pace, .. } = fit.run(model, batches)?;
-    finish(folder, &data, progress, &pace, main)
+    finish(folder, &data, &config.training, progress, &pace, main)
 }
 
 fn precisions(processors: &[Processor]) -> Result<Vec<Precision>> {
@@ -231,6 +231,7 @@ fn advise(error: Error, folder: &Path, options: &TrainOptions) -> Error {
 fn finish(
     folder: PathBuf,
     data: &Splits,
+    settings: &Training,
     progress: Progress,
     pace: &Pace,
     processor: &Processor,
@@ -238,12 +239,16 @@ fn finish(
     hanspan_kernels::release_buffers();
     log::info!("calibrating the scores, and measuring what int8 loses");
     let mut best = processor.run(|| Model::open(&folder, processor.device()))??;
-    measure::measure(&mut best, &data.dev, processor)?;
-    if !data.test.is_empty() {
-        let precision = processor.inference_precision(best.card.int8_holds())?;
-        log::info!("scoring the test data in {precision}");
-        let scores = evaluate(&Tagger::packed(&best, processor, precision)?, &data.test)?;
-        best.card.scores.insert("test".into(), scores);
+    measure::measure(&mut best, &data.dev, settings, processor)?;
+    // Dropping unlikely entities outdates the epoch's own dev scores.
+    let dev = if best.card.min_score > 0.0 { &data.dev[..] } else { &[] };
+    for (split, documents) in [("dev", dev), ("test", &data.test)] {
+        if !documents.is_empty() {
+            let precision = processor.inference_precision(best.card.int8_holds())?;
+            log::info!("scoring the {split} data in {precision}");
+            let scores = evaluate(&Tagger::packed(&best, processor, precision)?, documents)?;
+            best.card.scores.insert(split.into(), scores);
+        }
     }
     let mut card = best.card;
     card.history = progress.history;

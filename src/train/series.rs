@@ -69,7 +69,7 @@ impl Series {
         };
         model.card.history = progress.history;
         let measure = if will_be_saved { measure::measure } else { measure::calibrate };
-        measure(&mut model, &data.dev, main)?;
+        measure(&mut model, &data.dev, &config.training, main)?;
         Ok(Trial {
             tagger: Tagger::packed(&model, main, main.training_precision()?)?,
             model,

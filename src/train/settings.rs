@@ -36,6 +36,9 @@ pub struct Training {
     pub average: f64,
     /// The norm of an adversarial push on each text's embeddings (FGM). 0 is off.
     pub adversarial: f64,
+    /// Whether the model leaves out its least likely entities, if that raises dev F1.
+    #[serde(default)]
+    pub drop_unlikely: bool,
     /// The share of the training data that serves as dev data when there is none.
     pub hold_out: f64,
     /// The time between checkpoints. 0 writes one only when the run is stopped.

@@ -54,6 +54,7 @@ pub(super) fn recorded(mut model: Model, config: &Config, data: &Splits) -> Resu
     let present = splits.into_iter().filter(|(_, documents)| !documents.is_empty());
     model.card.data =
         present.map(|(name, documents)| (name.into(), DataRecord::of(documents))).collect();
+    model.card.min_score = 0.0; // It was fitted to other weights.
     model.card.training = toml::Table::try_from(&config.training).map_err(Error::usage)?;
     let augmentation = toml::Value::try_from(config.augmentation).map_err(Error::usage)?;
     model.card.training.insert("augmentation".into(), augmentation);

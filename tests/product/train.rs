@@ -217,6 +217,17 @@ fn a_trained_model_learns_a_new_label_and_keeps_the_old() {
 }
 
 #[test]
+fn a_least_score_is_not_inherited() {
+    let folder = tiny::workshop();
+    train(&folder, "--out first").ok();
+    let card = folder.read("first/card.toml").replace("min_score = 0.0", "min_score = 1.0");
+    folder.write("first/card.toml", card);
+    assert_eq!(found(&open(&folder.path("first")), "张三在北京"), "");
+    train(&folder, "--init first --out second --epochs 1").ok();
+    assert_eq!(found(&open(&folder.path("second")), "张三在北京"), "张三:PER@0 北京:LOC@3");
+}
+
+#[test]
 fn wrong_settings_and_unusable_data_are_refused_before_anything_is_written() {
     let folder = tiny::workshop();
     train(&folder, "--set batch_size=2").says(2, &["did you mean training.batch_size?"]);

@@ -89,6 +89,7 @@ fn files_that_disagree_are_refused_with_the_cause() {
         ("vocabulary.txt", "球\n", "", "\"characters\" has shape"),
         ("labels.json", "\"MAS\",", "", "\"output.weight\" has shape"),
         ("card.toml", "temperature = 1.0", "temperature = 0.0", "temperature is 0"),
+        ("card.toml", "min_score = 0.0", "min_score = 50.0", "min_score is 50"),
     ] {
         let folder = copy_of(original.path());
         let path = folder.path().join(file);

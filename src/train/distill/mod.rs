@@ -83,7 +83,7 @@ pub fn distill(
     let folder = claim.path.clone();
     let fit = Fit { processors, config, dev: &data.dev, folder: &folder, options, is_lean: false };
     let Fitted { progress, pace, .. } = fit.run(model, batches)?;
-    finish(folder, &data, progress, &pace, main)
+    finish(folder, &data, &config.training, progress, &pace, main)
 }
 
 fn check_labels(teacher: &Model, train: &[Document], folder: &Path) -> Result<()> {
