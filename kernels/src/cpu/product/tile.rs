@@ -219,6 +219,8 @@ unsafe fn sum<D: Dot, const ROWS: usize, const VECTORS: usize>(tile: &Tile, resu
                 }
             }
             (left, right) = (left.add(steps), right.add(steps * PANEL));
+            // Otherwise the compiler tries to keep the results in registers, and spills them all.
+            std::hint::black_box(results);
             for row in 0..ROWS {
                 let scale = D::Vector::splat(*left_scales.add(row * left_line));
                 for vector in 0..VECTORS {
