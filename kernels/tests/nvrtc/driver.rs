@@ -9,7 +9,7 @@
 
 use std::{
     env,
-    ffi::{CStr, c_char},
+    ffi::{CStr, c_char, c_void},
     fs::{self, File},
     io::Write,
     path::PathBuf,
@@ -101,10 +101,10 @@ export! {
         ALLOCATED.fetch_sub((address >> OFFSET_BITS) * PAGE, Relaxed);
         SUCCESS
     }
-    cuMemAllocHost_v2 => (address: &mut *mut u8, bytes: usize) {
+    cuMemAllocHost_v2 => (address: &mut *mut c_void, bytes: usize) {
         answer(address, aligned_alloc(PAGE, bytes.next_multiple_of(PAGE)))
     }
-    cuMemFreeHost => (address: *mut u8) {
+    cuMemFreeHost => (address: *mut c_void) {
         free(address);
         SUCCESS
     }
@@ -137,6 +137,6 @@ export! {
 }
 
 unsafe extern "C" {
-    fn aligned_alloc(alignment: usize, bytes: usize) -> *mut u8;
-    fn free(address: *mut u8);
+    fn aligned_alloc(alignment: usize, bytes: usize) -> *mut c_void;
+    fn free(address: *mut c_void);
 }
