@@ -217,6 +217,25 @@ fn a_trained_model_learns_a_new_label_and_keeps_the_old() {
 }
 
 #[test]
+fn the_card_has_the_dev_scores_that_are_left_without_unlikely_entities() {
+    let folder = tiny::workshop();
+    // Training leaves this text's label in doubt, and on dev any label is wrong.
+    let doubtful = ["A", "B", "C", "D", "E", "F"]
+        .map(|label| format!("{{\"text\":\"了\",\"label\":[[0,1,\"{label}\"]]}}\n"));
+    let unlabelled = "{\"text\":\"了\",\"label\":[]}\n";
+    folder.write("train.jsonl", folder.read("train.jsonl") + &doubtful.concat());
+    folder.write("dev.jsonl", folder.read("dev.jsonl").repeat(3) + &unlabelled.repeat(10));
+    train(&folder, "--out m --set training.drop_unlikely=true").ok();
+
+    let tagger = open(&folder.path("m"));
+    let card = tagger.card();
+    let epoch_f1 = card.history[card.best_epoch.unwrap() - 1].f1;
+    assert_eq!(card.min_score, epoch_f1 / 2.0);
+    assert_eq!(found(&tagger, "了"), "");
+    assert!(card.scores["dev"].micro.f1 > epoch_f1, "{card:?}");
+}
+
+#[test]
 fn a_least_score_is_not_inherited() {
     let folder = tiny::workshop();
     train(&folder, "--out first").ok();

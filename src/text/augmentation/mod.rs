@@ -58,6 +58,10 @@ impl Augmentation {
     /// A variation of `document` with its spans moved to match; the same one for the same seed.
     ///
     /// The text can grow, so cut it into windows afterwards.
+    ///
+    /// # Panics
+    ///
+    /// It may, on settings that [`Self::validate`] refuses.
     pub fn apply(&self, document: &Document, seed: u64) -> Document {
         let rng = &mut StdRng::seed_from_u64(seed);
         let [respell, lay_out] =
