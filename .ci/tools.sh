@@ -17,6 +17,13 @@ step() {
 use_features() {
     features=$1
     export CARGO_TARGET_DIR=$cache/target-${1:-cpu}
+    unset CARGO_PROFILE_RELEASE_OPT_LEVEL
+}
+
+# The same, for checks that build much and run little.
+use_unoptimised() {
+    use_features "$1"
+    export CARGO_TARGET_DIR+=-unoptimised CARGO_PROFILE_RELEASE_OPT_LEVEL=0
 }
 
 # A cargo command with those features. All are in release, so that Burn is built once.
